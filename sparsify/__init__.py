@@ -1,0 +1,52 @@
+"""From a Hugging Face BERT to a 2:4 sparse TensorRT engine, with a per-layer report."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sparsify.core.errors import GateError, InputError, SparsifyError, UnavailableError
+from sparsify.core.version import __version__
+
+if TYPE_CHECKING:
+    from sparsify.checking import check
+    from sparsify.diagnostics import doctor
+    from sparsify.engine.builder import build
+    from sparsify.exporting.exporter import export
+    from sparsify.pipeline.runner import run
+    from sparsify.pruning.pruner import prune
+    from sparsify.reporting.reporter import report
+
+__all__ = [
+    "GateError",
+    "InputError",
+    "SparsifyError",
+    "UnavailableError",
+    "__version__",
+    "build",
+    "check",
+    "doctor",
+    "export",
+    "prune",
+    "report",
+    "run",
+]
+
+# Imported on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "build": "engine.builder",
+    "check": "checking",
+    "doctor": "diagnostics",
+    "export": "exporting.exporter",
+    "prune": "pruning.pruner",
+    "report": "reporting.reporter",
+    "run": "pipeline.runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparsify' has no attribute {name!r}")
+    return getattr(import_module(f"sparsify.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

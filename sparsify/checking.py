@@ -1,0 +1,58 @@
+"""`check`: is every prunable weight 2:4? Judged from the weights alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsify.core.layers import Linear, Skipped
+from sparsify.core.manifest import Result
+from sparsify.core.outputs import absolute
+from sparsify.core.pattern import judge
+from sparsify.core.selection import Selection
+
+_CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
+
+
+@dataclass(frozen=True)
+class CheckResult(Result):
+    ok: bool
+    layers: list[Linear]
+    skipped: list[Skipped]
+
+
+def check(
+    model: str | Path,
+    *,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    revision: str | None = None,
+) -> CheckResult:
+    """Judge a checkpoint or an ONNX file. `ok` is false if any prunable weight is not 2:4, or there is none."""
+    path = absolute(model)
+    if (path.suffix == ".onnx" and not path.is_dir()) or (path.is_file() and path.suffix not in _CHECKPOINT_SUFFIXES):
+        from sparsify.graph.io import OnnxFile
+        from sparsify.graph.linears import find_linears
+
+        linears, skipped = find_linears(OnnxFile(path).graph)
+    else:
+        linears, skipped = _checkpoint_linears(model, revision), []
+    selection = Selection(include, exclude)
+    selection.require_matches(linear.name for linear in linears)
+    layers = []
+    for linear in linears:
+        if reason := selection.skip_reason(linear.name, linear.role, linear.shape):
+            skipped.append(Skipped(linear.name, reason))
+        else:
+            layers.append(linear)
+    return CheckResult(bool(layers) and all(layer.is_2_4 for layer in layers), layers, skipped)
+
+
+def _checkpoint_linears(model: str | Path, revision: str | None) -> list[Linear]:
+    from sparsify.models.checkpoint import open_checkpoint, role_of
+
+    checkpoint = open_checkpoint(model, revision)
+    linears = []
+    for name in checkpoint.matrices:
+        weight = checkpoint.array(f"{name}.weight")
+        linears.append(Linear(name, role_of(name), weight.shape, weight.dtype.name, *judge(weight, 1, 0)))
+    return linears

@@ -1,0 +1,63 @@
+"""The entry point: turns errors and signals into messages and exit codes."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+import typer
+
+from sparsify.cli.commands import app
+from sparsify.cli.terminal import printable
+from sparsify.core.errors import InputError, SparsifyError
+from sparsify.core.manifest import SCHEMA, to_json
+from sparsify.core.progress import log
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    handler = _StderrHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        return app(args or ["--help"], prog_name="sparsify", standalone_mode=False) or 0
+    except SparsifyError as error:
+        return _fail(error, args)
+    except typer.TyperException as error:
+        cause = error.format_message() if hasattr(error, "format_message") else str(error)
+        return _fail(InputError(cause, "Add --help to the command to see its usage."), args)
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        return _fail(
+            SparsifyError(f"{error.strerror or error}{where}.", "Check the path, its permissions and the disk."),
+            args,
+        )
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        log.removeHandler(handler)
+
+
+def _terminate(number: int, _frame: FrameType | None) -> None:
+    # As an exception, so that child processes stop and partial outputs are removed.
+    raise SystemExit(128 + number)
+
+
+def _fail(error: SparsifyError, args: list[str]) -> int:
+    print(f"error: {printable(error.cause)}", file=sys.stderr)
+    if error.fix:
+        print(f"  fix: {printable(error.fix)}", file=sys.stderr)
+    if "--json" in args[: args.index("--") if "--" in args else None]:
+        details = {"cause": error.cause, "fix": error.fix, "exit_code": error.exit_code}
+        sys.stdout.write(to_json({"schema": SCHEMA, "ok": False, "error": details}))
+    return error.exit_code

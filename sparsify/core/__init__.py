@@ -1,0 +1,1 @@
+"""The 2:4 pattern, shapes, manifests, outputs and errors."""

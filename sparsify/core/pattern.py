@@ -1,0 +1,59 @@
+"""The 2:4 pattern: at most two non-zeros in each four weights along the reduction axis."""
+
+from itertools import combinations
+
+import numpy as np
+
+
+def magnitude_mask(weight: np.ndarray) -> np.ndarray:
+    """ASP's `m4n2_1d`: True for the two largest magnitudes in each four along the last axis.
+
+    Of equal magnitudes, the earlier is kept.
+    """
+    if weight.shape[-1] % 4:
+        raise ValueError(f"The last axis has {weight.shape[-1]} elements, not a multiple of 4")
+    magnitudes = np.abs(weight.reshape(-1, 4).T, order="C")
+    # Six comparisons rank a group, several times faster than a sort.
+    beaten_by = np.zeros(magnitudes.shape, np.uint8)
+    for earlier, later in combinations(range(4), 2):
+        later_wins = magnitudes[later] > magnitudes[earlier]
+        beaten_by[earlier] += later_wins
+        beaten_by[later] += ~later_wins
+    return np.stack(list(beaten_by < 2), axis=1).reshape(weight.shape)
+
+
+def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> tuple[bool, str]:
+    """Whether `weight` is 2:4, and why."""
+    axis = reduction_axis % weight.ndim
+    if weight.shape[axis] % 4:
+        return False, f"input width {weight.shape[axis]} is not a multiple of 4"
+    nonzero = _nonzero(weight)
+    counts = _group_counts(nonzero, axis)
+    overfull = counts > 2
+    total = np.count_nonzero(overfull)
+    if not total:
+        return True, "2:4 along the reduction axis"
+    across = output_axis % weight.ndim
+    if weight.shape[across] % 4 == 0 and _group_counts(nonzero, across).max() <= 2:
+        return False, "wrong axis: 2:4 along the output axis, but TensorRT needs it along the reduction axis"
+    if total == counts.size:
+        return False, "dense: every group of four has more than 2 non-zeros"
+    first = np.unravel_index(np.argmax(overfull), overfull.shape)
+    group = int(first[axis])
+    return False, (
+        f"more than 2 non-zeros in {total} of {counts.size} groups; the first is group {group} "
+        f"(inputs {4 * group}-{4 * group + 3}) of output {first[across]}, with {counts[first]}"
+    )
+
+
+def _nonzero(weight: np.ndarray) -> np.ndarray:
+    if weight.dtype.name in ("float16", "bfloat16"):
+        # NumPy compares 16-bit floats one at a time. Without the sign bit, zero is all zero bits.
+        return (weight.view(np.uint16) & 0x7FFF) != 0
+    return weight != 0
+
+
+def _group_counts(nonzero: np.ndarray, axis: int) -> np.ndarray:
+    ones = nonzero.view(np.uint8)
+    a, b, c, d = (ones[(slice(None),) * axis + (slice(start, None, 4),)] for start in range(4))
+    return a + b + c + d

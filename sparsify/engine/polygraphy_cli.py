@@ -1,0 +1,80 @@
+"""Builds through Polygraphy's command line, with `tensorrt` or `tensorrt-rtx`."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sparsify.core.errors import InputError, UnavailableError
+from sparsify.engine.backends import HOW_TO_INSTALL, MODULES
+from sparsify.engine.job import LAYERS, PLAN, Command, Job
+
+# -P keeps the working folder, which may be a downloaded model's, off the import path.
+_PYTHON = [sys.executable, "-P"]
+_LAUNCHER = [*_PYTHON, "-c", "import sys; from polygraphy.tools import main; sys.exit(main())"]
+_PROBE = "import {0} as trt; print(trt.__version__, *getattr(getattr(trt, 'ComputeCapability', 0), '__members__', ()))"
+
+
+@dataclass(frozen=True)
+class Polygraphy:
+    backend: str
+    version: str | None = None
+    targets: tuple[str, ...] = ()  # the architectures that RTX can build for
+
+    @property
+    def _env(self) -> dict[str, str]:
+        return {"POLYGRAPHY_USE_TENSORRT_RTX": str(int(self.backend == "rtx"))}
+
+    def command(self, job: Job) -> Command:
+        args = [
+            "convert",
+            str(job.onnx),
+            "--model-type",
+            "onnx",
+            "--convert-to",
+            "trt",
+            "-o",
+            str(job.folder / PLAN),
+        ]
+        weakly_typed = self.backend == "tensorrt" and (self.version or "").startswith(("8.", "9."))
+        args += ["--sparse-weights", *(job.precision_flags if weakly_typed else ["--strongly-typed"])]
+        for bound, shapes in vars(job.profile).items():
+            if shapes:
+                args += [
+                    f"--trt-{bound}-shapes",
+                    *(f"{n}:[{','.join(map(str, d))}]" for n, d in shapes.items()),
+                ]
+        if job.capabilities:
+            args += ["--compute-capabilities", *(f"{major}.{minor}" for major, minor in job.capabilities)]
+        args += ["--load-timing-cache", str(job.cache), "--save-timing-cache", str(job.cache)]
+        args += ["--profiling-verbosity", "detailed", "--log-format", "no-colors", "-vv"]
+        return Command("polygraphy", _LAUNCHER, args + job.extra_args, self._env)
+
+    def inspect_command(self, job: Job) -> Command:
+        args = ["-m", "sparsify.engine.inspector", str(job.folder / PLAN), str(job.folder / LAYERS)]
+        return Command("python", _PYTHON, args, self._env)
+
+
+def probe_polygraphy(backend: str) -> Polygraphy:
+    """Import TensorRT in a child process, where a broken install cannot take this one down."""
+    module = MODULES[backend]
+    done = subprocess.run([*_PYTHON, "-c", _PROBE.format(module)], capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        said = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
+        raise UnavailableError(f"{module} is installed but does not import ({said}).", HOW_TO_INSTALL[backend])
+    version, *members = done.stdout.splitlines()[-1].split()
+    return Polygraphy(backend, version, tuple(name.lower() for name in members if name.startswith("SM")))
+
+
+def parse_architectures(arch: str | Sequence[str], targets: Sequence[str] = ()) -> list[tuple[int, int]]:
+    """`sm86`, `sm_86`, `86` and `8.6` all mean (8, 6). `targets`, if known, are the only ones allowed."""
+    words = [word.strip() for item in ([arch] if isinstance(arch, str) else arch) for word in item.split(",")]
+    capabilities = []
+    for word in words:
+        match = re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", word.lower())
+        if match is None or (targets and f"sm{match[1]}{match[2]}" not in targets):
+            fix = f"Use one of: {', '.join(targets)}." if targets else "Write it like sm86."
+            raise InputError(f"TensorRT-RTX cannot target the architecture {word!r}.", fix)
+        capabilities.append((int(match[1]), int(match[2])))
+    return sorted(set(capabilities))

@@ -1,0 +1,54 @@
+"""How far a pruned model's outputs have moved from the dense model's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sparsify.models.samples import Samples
+
+
+@dataclass(frozen=True)
+class Drift:
+    measured_on: str
+    tokens: int
+    cosine: float  # of the last hidden states, averaged over tokens
+    relative_error: float  # of the last hidden states, in the L2 norm
+    agreement: float | None  # the share of the head's top predictions that did not change
+
+
+@dataclass(frozen=True)
+class Observation:
+    hidden: torch.Tensor
+    predictions: torch.Tensor | None
+
+
+def observe(model: Any, samples: Samples) -> Observation:
+    """Run the model, and keep only what drift needs. Padding is left out."""
+    batch = samples.batch(samples.rows)
+    real = batch["attention_mask"].bool()
+    hidden: list[torch.Tensor] = []
+    hook = model.base_model.register_forward_hook(lambda _module, _inputs, out: hidden.append(out[0][real]))
+    with hook, torch.no_grad():
+        outputs = model(**batch)
+    predictions = None
+    if "start_logits" in outputs:
+        ends = torch.stack([outputs["start_logits"], outputs["end_logits"]])
+        predictions = ends.masked_fill(~real, -torch.inf).argmax(-1)
+    elif "logits" in outputs and outputs["logits"].shape[-1] > 1:
+        top = outputs["logits"].argmax(-1)
+        predictions = top[real] if top.ndim == 2 else top
+    return Observation(hidden[0], predictions)
+
+
+def drift_between(dense: Observation, pruned: Observation, samples: Samples) -> Drift:
+    agreement = None
+    if dense.predictions is not None and pruned.predictions is not None:
+        agreement = (dense.predictions == pruned.predictions).float().mean().item()
+    return Drift(
+        measured_on=samples.origin,
+        tokens=len(dense.hidden),
+        cosine=torch.cosine_similarity(dense.hidden, pruned.hidden, dim=-1).mean().item(),
+        relative_error=((pruned.hidden - dense.hidden).norm() / dense.hidden.norm().clamp_min(1e-30)).item(),
+        agreement=agreement,
+    )

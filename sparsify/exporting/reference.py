@@ -1,0 +1,60 @@
+"""What the torch model computes in fp32: the standard that an export is held to."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from sparsify.core.pattern import judge
+from sparsify.models.samples import Samples
+
+# Past 128 tokens, where MPNet's relative positions reach their last bucket.
+_LONG_ROW = 150
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: dict[str, np.ndarray]
+    outputs: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Reference:
+    cases: list[Case]
+    is_2_4: dict[str, bool]  # for each Linear that ran
+    peaks: dict[str, float]  # the largest magnitude that enters or leaves each module
+
+
+def record_reference(model: Any, samples: Samples) -> Reference:
+    rows = samples.rows
+    long_row = list(islice(cycle(token for row in rows for token in row), _LONG_ROW))
+    batches = [
+        samples.batch(rows),
+        samples.batch([long_row, rows[0], []], two_segments=True),  # the last row is all padding
+        samples.batch([rows[1][:5]]),
+    ]
+    peaks: dict[str, float] = {}
+
+    def note_peak(name: str, _module: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        floats = [value for value in (*inputs, output) if torch.is_tensor(value) and value.is_floating_point()]
+        peaks[name] = max([peaks.get(name, 0.0), *(value.abs().max().item() for value in floats)])
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
+                hooks.enter_context(module.register_forward_hook(partial(note_peak, name)))
+        cases = [Case(_arrays(batch), _arrays(model(**batch))) for batch in batches]
+    is_2_4 = {
+        name: judge(module.weight.numpy(), reduction_axis=1, output_axis=0)[0]
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear) and name in peaks
+    }
+    return Reference(cases, is_2_4, peaks)
+
+
+def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}

@@ -1,0 +1,94 @@
+"""From a transformers model to an ONNX graph, through torch.onnx's dynamo exporter."""
+
+import ast
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import onnx_graphsurgeon as gs
+import torch
+
+from sparsify.core.errors import SparsifyError, first_line
+from sparsify.graph.passes.fold_weights import fold_weights
+from sparsify.graph.passes.name_after_modules import name_after_modules
+from sparsify.models.samples import Samples
+
+OPSET = 18  # the lowest that the exporter writes without a conversion
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
+# transformers masks with the dtype's minimum, which in fp16 overflows when a score is added to it.
+# This leaves half of fp16's range for the score.
+_MASKED = -30000.0
+_WRAPPER_PREFIX = "wrapped."
+
+
+class _Wrapper(torch.nn.Module):
+    def __init__(self, model: Any, names: list[str], additive_mask: bool) -> None:
+        super().__init__()
+        self.wrapped = model
+        self.names = names
+        self.additive_mask = additive_mask
+
+    def forward(self, tensors: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        inputs = dict(zip(self.names, tensors, strict=True))
+        if self.additive_mask:
+            # transformers takes a 4-D mask as it is. Its own would be batch x sequence x sequence.
+            padding = inputs["attention_mask"][:, None, None, :] == 0
+            inputs["attention_mask"] = padding.to(self.wrapped.dtype) * _MASKED
+        return tuple(self.wrapped(**inputs).values())
+
+
+def trace(model: Any, samples: Samples, outputs: list[str], precision: str, additive_mask: bool) -> gs.Graph:
+    """Convert `model` to `precision` in place, and return its graph, named after its modules."""
+    wrapper = _Wrapper(model.to(DTYPES[precision]), samples.names, additive_mask).eval()
+    example = samples.batch([samples.rows[0][:4], samples.rows[1][:3]])
+    axes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("sequence", max=samples.longest)}
+    try:
+        with _quiet_exporter():
+            program = torch.onnx.export(
+                wrapper,
+                (list(example.values()),),
+                dynamo=True,
+                dynamic_shapes=([axes] * len(example),),
+                input_names=samples.names,
+                output_names=outputs,
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise SparsifyError(
+            f"torch.onnx cannot export {type(model).__name__} ({first_line(error.__cause__ or error)}).",
+            "`sparsify doctor` lists the library versions to quote in a bug report.",
+        ) from error
+    assert program is not None
+    proto = program.model_proto
+    del program
+    modules = {node.name: _module_of(node) for node in proto.graph.node}
+    graph = gs.import_onnx(proto)
+    fold_weights(graph)
+    name_after_modules(graph, modules, _WRAPPER_PREFIX)
+    return graph
+
+
+def _module_of(node: Any) -> str:
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            inner = [scope for scope in ast.literal_eval(entry.value) if scope.startswith(_WRAPPER_PREFIX)]
+            return inner[-1].removeprefix(_WRAPPER_PREFIX) if inner else ""
+    return ""
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """The exporter warns of torchvision and of its own deprecations; the gates judge its result."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""One rewrite a file. Each changes a graph in place."""

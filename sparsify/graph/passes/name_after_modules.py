@@ -1,0 +1,33 @@
+"""Carries module names into the graph, so that engine layers can be traced back to them.
+
+Before: node_MatMul_45(x, val_46)
+After:  encoder.layer.0.attention.self.query/MatMul(x, encoder.layer.0.attention.self.query.weight)
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import onnx_graphsurgeon as gs
+
+from sparsify.graph.constants import Constants
+from sparsify.graph.weights import weight_uses
+
+
+def name_after_modules(graph: gs.Graph, modules: Mapping[str, str], wrapper_prefix: str = "") -> None:
+    """`modules` maps a node's present name to its module; the weights must be direct constants."""
+    for tensor in graph.tensors().values():
+        if isinstance(tensor, gs.Constant):
+            tensor.name = tensor.name.removeprefix(wrapper_prefix)
+    weights: Counter[str] = Counter()
+    for use in weight_uses(graph, Constants(graph)):
+        if module := modules.get(use.node.name):
+            use.tensor.name = _numbered(f"{module}.weight", weights)
+    nodes: Counter[str] = Counter()
+    for node in graph.nodes:
+        module = modules.get(node.name)
+        node.name = _numbered(f"{module}/{node.op}" if module else node.op, nodes)
+
+
+def _numbered(name: str, seen: Counter[str]) -> str:
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name}_{seen[name] - 1}"

@@ -1,0 +1,39 @@
+"""Tells the encoder from the head by structure, for graphs whose names say nothing."""
+
+from collections.abc import Sequence
+
+import onnx_graphsurgeon as gs
+
+from sparsify.core.layers import Role
+from sparsify.graph.attention import attention_nodes
+from sparsify.graph.constants import Constants
+from sparsify.graph.io import all_nodes
+from sparsify.graph.weights import WeightUse
+
+_RESIDUAL_OPS = ("Add", "SkipLayerNormalization")
+
+
+def structural_roles(graph: gs.Graph, constants: Constants, uses: Sequence[WeightUse]) -> list[Role]:
+    """A role for each use.
+
+    A node's depth is the most weight products on a path to it. In a transformer, the encoder runs from the
+    products that feed the first attention to the last residual sum. Any other graph is all encoder.
+    """
+    products = {id(use.node) for use in uses}
+    depth: dict[int, int] = {}
+    last_residual = 0
+    for node in all_nodes(graph):
+        operands = [depth.get(id(t.inputs[0]), 0) if t.inputs else 0 for t in node.inputs if t not in constants]
+        depth[id(node)] = max(operands, default=0) + (id(node) in products)
+        if node.op in _RESIDUAL_OPS and len(set(operands)) > 1:
+            last_residual = max(last_residual, depth[id(node)])
+    attention = [depth[id(softmax)] for softmax, _ in attention_nodes(graph, constants)]
+    if not attention or last_residual <= max(attention):
+        return ["encoder"] * len(uses)
+    depths = [depth[id(use.node)] for use in uses]
+    # ELECTRA widens its embeddings with one product. More than one before attention is a model's stem.
+    projects_embeddings = sum(at < min(attention) for at in depths) == 1
+    return [
+        "head" if at > last_residual else "embeddings" if projects_embeddings and at < min(attention) else "encoder"
+        for at in depths
+    ]

@@ -1,0 +1,43 @@
+"""What a build and its report need to know about an ONNX file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsify.core.layers import AttentionBlock, Linear, Skipped
+from sparsify.graph.attention import attention_nodes
+from sparsify.graph.constants import Constants
+from sparsify.graph.io import MAX_SEQUENCE_KEY, OnnxFile, all_nodes, node_name
+from sparsify.graph.linears import find_linears
+
+
+@dataclass(frozen=True)
+class GraphSummary:
+    paths: list[Path]
+    inputs: dict[str, list[int | None]]
+    max_sequence: int | None
+    quantised: bool
+    linears: list[Linear]
+    unread: list[Skipped]
+    attention: list[AttentionBlock]
+
+
+def summarise(path: Path) -> GraphSummary:
+    file = OnnxFile(path)
+    graph = file.graph
+    limit = file.metadata.get(MAX_SEQUENCE_KEY, "")
+    linears, unread = find_linears(graph)
+    return GraphSummary(
+        paths=file.paths,
+        inputs={
+            tensor.name: [dim if isinstance(dim, int) and dim > 0 else None for dim in tensor.shape or ()]
+            for tensor in graph.inputs
+        },
+        max_sequence=int(limit) if limit.isdecimal() else None,
+        quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
+        linears=linears,
+        unread=unread,
+        attention=[
+            AttentionBlock(node_name(softmax), node_name(context))
+            for softmax, context in attention_nodes(graph, Constants(graph))
+        ],
+    )

@@ -1,0 +1,118 @@
+"""A checkpoint on disk: its config, architecture, head and tensors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.layers import Role, role_from_name
+from sparsify.models.architectures import Architecture, architecture_of
+from sparsify.models.files import WEIGHT_FILES, read_json, shards
+from sparsify.models.heads import infer_head
+from sparsify.models.source import locate
+from sparsify.models.weights import WeightFile, open_weight_file
+
+_ENCODER_PARTS = ("embeddings", "encoder.", "transformer.", "pooler.")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    folder: Path
+    config: dict[str, Any]
+    architecture: Architecture
+    head: str
+    files: dict[str, WeightFile]  # by tensor key
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that an output must not replace."""
+        return [
+            self.folder,
+            self.folder / "config.json",
+            *sorted({file.path for file in self.files.values()}),
+        ]
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        """Each tensor's key in the files, by its name in the loaded model."""
+        return {self._parameter_name(key): key for key in self.files}
+
+    def _parameter_name(self, key: str) -> str:
+        base = f"{self.architecture.base}."
+        name = key.removeprefix(base)
+        return base + name if self.head != "encoder" and name.startswith(_ENCODER_PARTS) else name
+
+    def shape(self, parameter: str) -> tuple[int, ...]:
+        key = self.keys[parameter]
+        return self.files[key].shapes[key]
+
+    def array(self, parameter: str) -> np.ndarray:
+        key = self.keys[parameter]
+        return self.files[key].array(key)
+
+    @property
+    def has_remote_code(self) -> bool:
+        auto_map = self.config.get("auto_map")
+        return isinstance(auto_map, dict) and any(name.startswith("AutoModel") for name in auto_map)
+
+    @property
+    def encoder_linears(self) -> list[str]:
+        """The module names that the architecture table promises, in the order that they run."""
+        depth = self.config.get("num_hidden_layers", self.config.get("n_layers"))
+        if not isinstance(depth, int) or not 0 < depth <= len(self.files):
+            raise InputError(
+                f"The config of {self.source} gives {depth!r} as the number of layers.",
+                "Correct config.json.",
+            )
+        blocks = self._parameter_name(self.architecture.blocks)
+        return [f"{blocks}.{index}.{part}" for index in range(depth) for part in self.architecture.projections]
+
+    @property
+    def matrices(self) -> list[str]:
+        """The modules with a 2-D weight: the encoder's Linears in order, then the rest."""
+        found = [
+            name.removesuffix(".weight")
+            for name in self.keys
+            if name.endswith(".weight") and len(self.shape(name)) == 2
+        ]
+        order = {name: index for index, name in enumerate(self.encoder_linears)}
+        return sorted(found, key=lambda name: (order.get(name, len(order)), name))
+
+
+def role_of(module: str) -> Role:
+    return role_from_name(module) or "head"
+
+
+def open_checkpoint(model: str | Path, revision: str | None = None) -> Checkpoint:
+    """Find and validate a checkpoint, without loading its weights where the format allows."""
+    folder, weights = locate(model, revision)
+    if weights is not None and weights.suffix == ".onnx":
+        raise InputError(f"{model} is an ONNX file, and this command needs a checkpoint.", "Give its source model.")
+    if not (folder / "config.json").is_file():
+        raise InputError(
+            f"There is no config.json in {folder}.", "Give a folder that transformers' save_pretrained wrote."
+        )
+    config = read_json(folder / "config.json")
+    architecture = architecture_of(config, str(model))
+    if "quantization_config" in config:
+        raise InputError(f"{model} is quantised.", "Use the fp32, fp16 or bf16 model that it was made from.")
+    if weights is None:
+        raise InputError(f"The weights of {model} are missing.", f"It needs one of: {', '.join(WEIGHT_FILES)}.")
+    opened = map(open_weight_file, shards(weights) if weights.name.endswith(".index.json") else [weights])
+    files = {key: file for file in opened for key in file.shapes}
+    checkpoint = Checkpoint(str(model), folder, config, architecture, infer_head(config, architecture, files), files)
+    if not checkpoint.has_remote_code:
+        require_weights(checkpoint, [n for n in checkpoint.encoder_linears if f"{n}.weight" not in checkpoint.keys])
+    return checkpoint
+
+
+def require_weights(checkpoint: Checkpoint, missing: list[str]) -> None:
+    if missing:
+        raise InputError(
+            f"{checkpoint.source} is missing the weights of {name_some(missing)}.",
+            "Use a complete checkpoint, with the config.json that was saved with it.",
+        )

@@ -1,0 +1,127 @@
+"""From a checkpoint to a transformers model."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+
+from sparsify.core.errors import InputError, first_line, name_some
+from sparsify.core.progress import log
+from sparsify.models.checkpoint import Checkpoint, require_weights
+from sparsify.models.heads import CLASS_SUFFIXES
+
+# Checkpoints routinely carry these for heads other than their own.
+_EXPECTED_SPARE = ("pooler.", "seq_relationship", "position_ids")
+# Set in some configs; they would add outputs, or split the MLP by a fixed length.
+_PLAIN_FORWARD = {
+    "return_dict": True,
+    "output_attentions": False,
+    "output_hidden_states": False,
+    "chunk_size_feed_forward": 0,
+}
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide transformers' load report and bars: what matters in them becomes our errors and warnings."""
+    settings = transformers.utils.logging
+    verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    settings.set_verbosity_error()
+    settings.disable_progress_bar()
+    try:
+        yield
+    finally:
+        settings.set_verbosity(verbosity)
+        if bars:
+            settings.enable_progress_bar()
+
+
+def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False) -> Any:
+    """The model in fp32 with eager attention. No weight of it is ever randomly initialised."""
+    _require_loadable(checkpoint, trust_remote_code)
+    state = {name: checkpoint.files[key].tensors[key] for name, key in checkpoint.keys.items()}
+    _require_finite_floats(checkpoint, state)
+    try:
+        with quiet_transformers():
+            model_class, config = _class_and_config(checkpoint)
+            config.update(_PLAIN_FORWARD)
+            options = {}
+            if "add_pooling_layer" in inspect.signature(model_class.__init__).parameters:
+                options["add_pooling_layer"] = any(name.startswith("pooler.") for name in state)
+            model, outcome = model_class.from_pretrained(
+                None,
+                config=config,
+                state_dict=state,
+                dtype=torch.float32,
+                attn_implementation="eager",
+                ignore_mismatched_sizes=True,  # reported below, by name
+                output_loading_info=True,
+                **options,
+            )
+    except Exception as error:  # a bad config value can fail anywhere inside the model's constructor
+        raise InputError(
+            f"transformers cannot load {checkpoint.source} ({type(error).__name__}: {first_line(error)}).",
+            "Check its config.json.",
+        ) from error
+    require_weights(checkpoint, sorted(outcome["missing_keys"]))
+    if outcome["mismatched_keys"]:
+        name, stored, expected = min(outcome["mismatched_keys"])
+        raise InputError(
+            f"{name} has the shape {tuple(stored)}, but the config asks for {tuple(expected)}.",
+            "Use the config.json that was saved with these weights.",
+        )
+    spare = sorted(key for key in outcome["unexpected_keys"] if not any(part in key for part in _EXPECTED_SPARE))
+    if spare:
+        log.warning("%s does not use these tensors: %s.", type(model).__name__, name_some(spare))
+    return model.eval().requires_grad_(False)
+
+
+def _require_loadable(checkpoint: Checkpoint, trust_remote_code: bool) -> None:
+    if checkpoint.has_remote_code:
+        if not trust_remote_code:
+            raise InputError(
+                f"{checkpoint.source} defines its model in its own Python code.",
+                "Read that code, then pass --trust-remote-code to run it.",
+            )
+    elif (positions := checkpoint.config.get("position_embedding_type")) not in (None, "absolute"):
+        raise InputError(
+            f"{checkpoint.source} uses {positions!r} position embeddings, which transformers 5 would ignore.",
+            "Use a model with absolute position embeddings.",
+        )
+
+
+def _require_finite_floats(checkpoint: Checkpoint, state: dict[str, torch.Tensor]) -> None:
+    for module in checkpoint.matrices:
+        weight = state[f"{module}.weight"]
+        if weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+            raise InputError(f"{module} is stored as {weight.dtype}.", "Save the model in fp32, fp16 or bf16.")
+    for name, tensor in state.items():
+        if tensor.is_floating_point() and tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+            raise InputError(f"{name} holds NaN or infinite values.", "Use a checkpoint from before they arose.")
+
+
+def _class_and_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    suffix = CLASS_SUFFIXES[checkpoint.head]
+    if not checkpoint.has_remote_code:
+        model_class = getattr(transformers, checkpoint.architecture.class_prefix + suffix)
+        return model_class, model_class.config_class.from_dict(dict(checkpoint.config))
+    from transformers.dynamic_module_utils import get_class_from_dynamic_module
+
+    reference = checkpoint.config["auto_map"]["AutoModel" + suffix.removeprefix("Model")]
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=True)
+    return get_class_from_dynamic_module(reference, checkpoint.folder), config
+
+
+def max_sequence(checkpoint: Checkpoint, model: Any) -> int:
+    """The most tokens that the model has positions for."""
+    reserved = (model.config.pad_token_id or 0) + 1 if checkpoint.architecture.positions_follow_padding else 0
+    return model.config.max_position_embeddings - reserved
+
+
+def input_names(checkpoint: Checkpoint, model: Any) -> list[str]:
+    table = getattr(getattr(model.base_model, "embeddings", None), "token_type_embeddings", None)
+    typed = table is not None and (checkpoint.architecture.token_types or table.num_embeddings > 1)
+    return ["input_ids", "attention_mask"] + (["token_type_ids"] if typed else [])

@@ -1,0 +1,35 @@
+"""Writes a changed copy of a checkpoint."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+
+from sparsify.core.errors import SparsifyError, first_line
+from sparsify.models.checkpoint import Checkpoint
+from sparsify.models.files import side_files
+
+
+def save_copy(checkpoint: Checkpoint, changed: Mapping[str, torch.Tensor], folder: Path) -> None:
+    """Every tensor keeps its key and dtype, even one that the model's head does not use."""
+    tensors = {}
+    storages = set()
+    for name, key in checkpoint.keys.items():
+        stored = checkpoint.files[key].tensors[key]
+        tensor = changed.get(name, stored).detach().to(stored.dtype).contiguous()
+        # Tied weights from a pickle share memory, which safetensors refuses.
+        tensors[key] = tensor.clone() if tensor.data_ptr() in storages else tensor
+        storages.add(tensor.data_ptr())
+    weights = folder / "model.safetensors"
+    try:
+        save_file(tensors, weights, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise SparsifyError(f"Cannot write the weights ({first_line(error)}).", "Check the disk.") from error
+    for source in side_files(checkpoint.folder):
+        target = folder / source.relative_to(checkpoint.folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+    shutil.copymode(folder / "config.json", weights)  # safetensors ignores the umask

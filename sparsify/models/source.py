@@ -1,0 +1,83 @@
+"""From MODEL, which is a Hub id, a folder or a checkpoint file, to files on disk."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparsify.core.errors import InputError, SparsifyError, first_line
+from sparsify.core.outputs import absolute
+from sparsify.core.progress import step
+from sparsify.models.architectures import architecture_of
+from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, module_folders, read_json, shards
+
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_FILE_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json", ".onnx")
+
+
+def locate(model: str | Path, revision: str | None = None) -> tuple[Path, Path | None]:
+    """The model's folder, and its weight file or shard index if it has one."""
+    path = absolute(model)
+    if path.exists() and revision:
+        raise InputError(f"{model} is a local path, so it has no revisions.", "Leave out the revision.")
+    if path.is_file():
+        return path.parent, _weights_in(path.parent) if path.name == "config.json" else path
+    if not path.is_dir():
+        if not _could_be_hub_id(model):
+            raise InputError(f"{model} does not exist.", "Give a model folder, a checkpoint file or a Hub id.")
+        with step(f"Fetching {model}"):
+            path = _download(str(model), revision)
+    return path, _weights_in(path)
+
+
+def _weights_in(folder: Path) -> Path | None:
+    return next((folder / name for name in WEIGHT_FILES if (folder / name).is_file()), None)
+
+
+def _could_be_hub_id(model: str | Path) -> bool:
+    return isinstance(model, str) and bool(_HUB_ID.fullmatch(model)) and not model.endswith(_FILE_SUFFIXES)
+
+
+def _download(repo: str, revision: str | None) -> Path:
+    # Small files first: an unsupported model is refused before its weights are fetched.
+    folder = _snapshot(repo, revision, SIDE_PATTERNS, ignore=["*/*"])
+    if not (folder / "config.json").is_file():
+        return folder
+    architecture_of(read_json(folder / "config.json"), repo)
+    modules = [f"{glob.escape(path.relative_to(folder).as_posix())}/*" for path in module_folders(folder)]
+    for name in WEIGHT_FILES:
+        if not name.endswith(".json"):
+            names = [name]
+        elif (folder / name).is_file():
+            names = [glob.escape(shard.relative_to(folder).as_posix()) for shard in shards(folder / name)]
+        else:
+            continue
+        # The folder is named after its commit; pinning that keeps all files of one revision.
+        _snapshot(repo, folder.name, names + modules)
+        if (folder / name).is_file():
+            break
+    return folder
+
+
+def _snapshot(repo: str, revision: str | None, allow: Sequence[str], ignore: list[str] | None = None) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(allow), ignore_patterns=ignore))
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"{repo} is a gated model.", "Accept its terms on the Hub, then run `hf auth login`."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"{repo} has no revision {revision!r}.", "Give a branch, tag or commit.") from error
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+        raise InputError(
+            f"{repo} is not a local path, and could not be fetched from the Hub "
+            f"({first_line(error.__cause__ or error)}).",
+            "Check the spelling and the network. For a private model, run `hf auth login`.",
+        ) from error
+    except Exception as error:  # the Hub client lets its HTTP library's own errors through
+        raise SparsifyError(
+            f"The download of {repo} failed ({first_line(error)}).",
+            "Check the network and the disk, and retry.",
+        ) from error

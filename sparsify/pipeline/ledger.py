@@ -1,0 +1,86 @@
+"""Remembers what each stage of a run was made from, so that a finished stage is neither redone nor stale."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sparsify.core.errors import InputError
+from sparsify.core.manifest import MANIFEST_NAME, damaged_manifest, read_manifest, write_manifest
+from sparsify.core.outputs import staged_files
+from sparsify.core.progress import log
+
+
+def digest(paths: Iterable[Path]) -> str | None:
+    """A hash of the files' names and contents, or None if there are none."""
+    total = hashlib.sha256()
+    files = [file for file in paths if file.is_file()]
+    for file in files:
+        with file.open("rb") as stream:
+            total.update(file.name.encode(errors="replace") + hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest() if files else None
+
+
+class Ledger:
+    def __init__(self, folder: Path, source: str, options: dict[str, Any], force: bool) -> None:
+        self._path = folder / MANIFEST_NAME
+        self._source, self._options, self._force = source, options, force
+        self.reused: list[str] = []
+        self.stages: dict[str, dict[str, Any]] = {}
+        if self._path.is_file():
+            manifest = read_manifest(self._path)
+            if manifest["kind"] != "run":
+                raise InputError(f"{folder} is the output of `{manifest['kind']}`, not of a run.", "Choose another.")
+            try:
+                self.stages = {
+                    name: {**stage, "inputs": dict(stage["inputs"])} for name, stage in manifest["stages"].items()
+                }
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise damaged_manifest(self._path, error) from error
+
+    def ensure(
+        self,
+        name: str,
+        inputs: dict[str, Any],
+        files: Callable[[], Sequence[Path]],
+        make: Callable[[], object],
+    ) -> str | None:
+        """Call `make` unless the stage's files already come from these inputs. Returns their digest."""
+        present = digest(files())
+        record = self.stages.get(name, {})
+        started = record.get("started")
+        if started is not None and present not in (None, started["replacing"]):
+            # Outputs appear whole, so a run that died after the files arrived had finished the stage.
+            record = {"inputs": started["inputs"], "digest": present}
+        if present is not None and (record.get("inputs"), record.get("digest")) == (inputs, present):
+            log.info("The %s stage is already done.", name)
+            self.reused.append(name)
+        else:
+            resuming = started is not None and started["inputs"] == inputs
+            if present is not None and not (self._force or resuming):
+                raise self._stale(name, record, inputs)
+            self._record(name, {"inputs": {}, **record, "started": {"inputs": inputs, "replacing": present}})
+            make()
+            present = digest(files())
+        self._record(name, {"inputs": inputs, "digest": present})
+        return present
+
+    def _stale(self, name: str, record: dict[str, Any], inputs: dict[str, Any]) -> InputError:
+        changed = [key for key, value in inputs.items() if record.get("inputs", {}).get(key) != value]
+        why = f"was made with a different {' and '.join(changed)}" if changed else "was changed after it was made"
+        return InputError(
+            f"The output of the {name} stage in {self._path.parent} {why}.",
+            "Pass --force to redo the stages that are out of date, or choose another folder with -o.",
+        )
+
+    def _record(self, name: str, record: dict[str, Any]) -> None:
+        self.stages[name] = record
+        with staged_files(self._path) as folder:
+            write_manifest(
+                folder / MANIFEST_NAME,
+                "run",
+                source=self._source,
+                options=self._options,
+                libraries=(),
+                stages=self.stages,
+            )

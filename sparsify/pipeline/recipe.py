@@ -1,0 +1,146 @@
+"""Recipes: flat YAML, strictly validated."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from sparsify.core.errors import InputError, require_choice, suggestion
+from sparsify.core.outputs import absolute
+from sparsify.core.shapes import Range, parse_range
+from sparsify.engine.backends import BACKENDS
+from sparsify.engine.polygraphy_cli import parse_architectures
+from sparsify.exporting.exporter import PRECISIONS
+from sparsify.pruning.pruner import METHODS
+
+_SHIPPED = Path(__file__).parent / "recipes"
+_CHOICES = {"method": METHODS, "precision": PRECISIONS, "backend": BACKENDS}
+_LARGEST_FILE = 1 << 20
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, serialize_by_alias=True)
+
+    format_version: Literal[1] = Field(1, alias="schema")
+    model: str = Field(min_length=1)
+    revision: str | None = None
+    output: str | None = None
+    method: str = "asp"
+    include: list[str] = []
+    exclude: list[str] = []
+    precision: str = "fp16"
+    pack_qkv: bool | None = None
+    backend: str = "auto"
+    batch: Range | None = None
+    seq: Range | None = None
+    arch: list[str] = []
+    require_sparse: float | None = Field(None, ge=0, le=1)
+
+    @field_validator(*_CHOICES)
+    @classmethod
+    def _one_of_the_choices(cls, value: str, info: ValidationInfo) -> str:
+        require_choice(str(info.field_name), value, _CHOICES[str(info.field_name)])
+        return value
+
+    @field_validator("batch", "seq", mode="before")
+    @classmethod
+    def _sizes(cls, value: Any, info: ValidationInfo) -> Range | None:
+        return None if value is None else parse_range(str(info.field_name), value)
+
+    @field_validator("include", "exclude", mode="before")
+    @classmethod
+    def _patterns(cls, value: Any) -> Any:
+        return [] if value is None else [value] if isinstance(value, str) else value
+
+    @field_validator("arch", mode="before")
+    @classmethod
+    def _architectures(cls, value: Any) -> list[str]:
+        words = [] if value is None else value if isinstance(value, list) else [value]
+        return [f"sm{major}{minor}" for major, minor in parse_architectures([str(word) for word in words])]
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(
+            self.model_dump(mode="json"), sort_keys=False, default_flow_style=None, allow_unicode=True
+        )
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which plain YAML silently keeps the last, and aliases."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(problem="a value that starts with * needs quotes", problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is repeated", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def find_recipe(recipe: str | Path) -> Path:
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+    if absolute(recipe).is_file():
+        return absolute(recipe)
+    if str(recipe) in shipped:
+        return shipped[str(recipe)]
+    raise InputError(
+        f"{recipe} is neither a file nor a shipped recipe.",
+        f"{suggestion(str(recipe), shipped)}The shipped recipes are: {', '.join(shipped)}.",
+    )
+
+
+def load_recipe(path: Path, model: str | Path | None = None) -> Recipe:
+    """Read a recipe, with `model` in place of its own if given. Its paths are relative to its folder."""
+    values = _read_yaml(path)
+    if model is not None:
+        values |= {"model": str(model), "revision": None}
+    try:
+        recipe = Recipe.model_validate(values)
+    except ValidationError as error:
+        raise _explain(error, path) from error
+    except InputError as error:
+        raise InputError(f"In the recipe {path}: {error.cause}", error.fix) from error
+    local = absolute(model if model is not None else path.parent / Path(recipe.model).expanduser())
+    return recipe.model_copy(
+        update={
+            "model": str(local) if local.exists() else recipe.model,
+            "output": recipe.output and str(absolute(path.parent / Path(recipe.output).expanduser())),
+        }
+    )
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path} is too large to be a recipe.", "Give a YAML file of under 1 MiB.")
+    try:
+        values = yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(
+            f"Cannot read the recipe {path}{line}: {error.problem}.", "Write one `key: value` on each line."
+        ) from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"The recipe {path} is not YAML text in UTF-8 or UTF-16.", "Save it as UTF-8.") from error
+    if not isinstance(values, dict):
+        raise InputError(f"The recipe {path} holds no keys.", "Write one `key: value` on each line, from `model: ID`.")
+    return {str(key): value for key, value in values.items()}
+
+
+def _explain(error: ValidationError, path: Path) -> InputError:
+    keys = [field.alias or name for name, field in Recipe.model_fields.items()]
+    # An unknown key comes first: a misspelt `model` is also a missing one.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    key = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return InputError(
+            f"The recipe {path} has the unknown key {key!r}.",
+            f"{suggestion(key, keys)}The keys are: {', '.join(keys)}.",
+        )
+    if problem["type"] == "missing":
+        return InputError(f"The recipe {path} has no {key!r}.", "Add it, or pass --model.")
+    return InputError(f"In the recipe {path}, {key} cannot be {problem['input']!r}.", f"{problem['msg']}.")

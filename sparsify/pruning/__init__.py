@@ -1,0 +1,1 @@
+"""Making weights 2:4."""

@@ -1,0 +1,1 @@
+"""From TensorRT's saved output to a verdict for each layer."""

@@ -1,0 +1,16 @@
+# Sourced from the repository's root: makes .venv, installs sparsify there with the extras in $1, and activates it.
+python="${PYTHON:-python3}"
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+  echo "sparsify needs Python 3.11 or later. Set PYTHON to one." >&2
+  exit 2
+fi
+[ -x .venv/bin/pip ] || "$python" -m venv .venv
+source .venv/bin/activate
+stamp=".venv/installed-$1"
+if ! cmp -s pyproject.toml "$stamp"; then
+  echo "Installing into .venv; the first time takes a few minutes ..." >&2
+  # The release that the tests and the benchmarks ran on.
+  python -m pip install --quiet torch==2.13.0
+  python -m pip install --quiet --editable ".[$1]"
+  cp pyproject.toml "$stamp"
+fi
