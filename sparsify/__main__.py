@@ -1,3 +1,3 @@
-from sparsify.cli.main import main
+from sparsify.cli.main import entry_point
 
-raise SystemExit(main())
+raise SystemExit(entry_point())

@@ -1,5 +1,6 @@
 """The entry point: turns errors and signals into messages and exit codes."""
 
+import gc
 import logging
 import os
 import signal
@@ -20,6 +21,14 @@ class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def entry_point() -> int:
+    # Importing torch and transformers makes a million long-lived objects; collecting among them wastes seconds.
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
