@@ -45,7 +45,7 @@ class Constants:
         from onnx.reference import ReferenceEvaluator
         from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
-        proto = OnnxExporter.export_node(node, do_type_check=False)
+        proto = OnnxExporter.export_node(node)
         if node.op in _EVALUATE_AT_OPSET:
             proto.domain = ""  # ONNX Runtime has twins of these in its own domain
         opset = max(self._opset, _EVALUATE_AT_OPSET.get(node.op, 0))

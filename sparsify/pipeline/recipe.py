@@ -68,10 +68,8 @@ class Recipe(BaseModel):
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which plain YAML silently keeps the last, and aliases."""
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.MarkedYAMLError(problem="a value that starts with * needs quotes", problem_mark=self.get_mark())
-        return super().compose_node(parent, index)
+    def fetch_alias(self) -> None:
+        raise yaml.MarkedYAMLError(problem="a value that starts with * needs quotes", problem_mark=self.get_mark())
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()

@@ -1,0 +1,102 @@
+import json
+import os
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import sparsify
+from sparsify.cli.main import main
+from sparsify.engine import machine
+from tests.support import graphs
+from tests.support.models import save_tiny
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+TESTS = Path(__file__).parent
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process."""
+
+    def run(*args):
+        capsys.readouterr()
+        code = main([str(argument) for argument in args])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(monkeypatch):
+    """The same back end is taken on every machine."""
+    monkeypatch.setattr(machine, "find_gpus", list)
+
+
+@pytest.fixture(scope="session")
+def dense_bert(tmp_path_factory):
+    """Shared between tests: do not change it."""
+    return save_tiny(tmp_path_factory.mktemp("dense"), head="classification")
+
+
+@pytest.fixture(scope="session")
+def pruned_bert(dense_bert, tmp_path_factory):
+    return sparsify.prune(dense_bert, tmp_path_factory.mktemp("pruned")).output
+
+
+@pytest.fixture(scope="session")
+def bert_onnx(pruned_bert, tmp_path_factory):
+    return sparsify.export(pruned_bert, tmp_path_factory.mktemp("onnx") / "model.onnx", pack_qkv=True).output
+
+
+@pytest.fixture(scope="session")
+def bert_engine(bert_onnx, tmp_path_factory):
+    return sparsify.build(bert_onnx, tmp_path_factory.mktemp("engine"), backend="rtx").output
+
+
+@pytest.fixture
+def bert(dense_bert, tmp_path):
+    """A copy that a test may change."""
+    return Path(shutil.copytree(dense_bert, tmp_path / "bert"))
+
+
+@pytest.fixture
+def matmul(tmp_path):
+    return graphs.save_matmul(tmp_path / "matmul.onnx", graphs.sparse_weight())
+
+
+@pytest.fixture
+def trtexec_double(tmp_path_factory, monkeypatch):
+    """Puts the test double of trtexec on PATH."""
+    program = tmp_path_factory.mktemp("bin") / "trtexec"
+    launcher = shlex.join([sys.executable, str(TESTS / "support" / "trtexec_double.py")])
+    program.write_text(f'#!/bin/sh\nexec {launcher} "$@"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    return program
+
+
+@pytest.fixture(scope="session")
+def real_output():
+    """Other people's TensorRT logs and layer files, which are not part of the repository."""
+    folder = TESTS.parents[1] / "shared" / "tensorrt-output"
+    if not folder.is_dir():
+        pytest.skip("the real TensorRT output in ../shared is not here")
+    return folder

@@ -1,0 +1,71 @@
+"""Builds with the real TensorRT-RTX, through the real Polygraphy."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sparsify
+from tests.support.graphs import node, save_model
+
+
+def test_the_folder_holds_all_that_a_report_needs(bert_engine):
+    names = {path.name for path in bert_engine.iterdir()}
+    assert names == {"model.plan", "build.log", "layers.json", "command.txt", "timing.cache", "sparsify.json"}
+    manifest = json.loads((bert_engine / "sparsify.json").read_text())
+    assert (manifest["schema"], manifest["kind"], manifest["backend"]) == (1, "build", "rtx")
+
+
+def test_the_builder_really_had_sparse_weights_the_profile_and_detailed_verbosity(bert_engine):
+    log = (bert_engine / "build.log").read_text()
+    assert re.search(r"Flags +\| \[.*SPARSE_WEIGHTS", log)
+    assert re.search(r"Profiling Verbosity +\| ProfilingVerbosity.DETAILED", log)
+    assert "min=[1, 1], opt=[32, 128], max=[256, 192]" in log
+
+
+def test_auto_says_why_it_takes_rtx_and_where_the_plan_loads(cli, matmul, tmp_path):
+    outcome = cli("build", matmul, "-o", tmp_path / "a folder; with $odd names", "--batch", "4", "--seq", "1,2,3")
+    assert outcome.code == 0
+    assert "Taking the rtx back end: there is no GPU here" in outcome.err
+    assert "loads only in TensorRT-RTX" in outcome.out
+    assert re.search(r"x +4x1x32 +4x2x32 +4x3x32", outcome.out)
+
+
+def test_the_target_architecture_changes_the_plan(bert_onnx, tmp_path):
+    turing, ampere = (sparsify.build(bert_onnx, tmp_path / arch, arch=arch) for arch in ("7.5", "sm_86"))
+    assert "target compute capabilities: [(8, 6)]" in (ampere.output / "build.log").read_text()
+    assert turing.plan.stat().st_size != ampere.plan.stat().st_size
+    assert "GPUs before sm80 have no sparse tensor cores." in set(turing.notes) - set(ampere.notes)
+
+
+def test_an_architecture_that_rtx_lacks_is_refused_with_those_it_has(matmul, tmp_path):
+    with pytest.raises(sparsify.InputError, match=r"'sm70'.*sm86"):
+        sparsify.build(matmul, tmp_path / "engine", arch="sm70")
+
+
+def test_a_dry_run_prints_a_command_that_works_in_a_shell(cli, matmul, tmp_path):
+    output = tmp_path / "it's here"
+    outcome = cli("build", matmul, "-o", output, "--dry-run")
+    assert not output.exists()
+    output.mkdir()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(outcome.out, shell=True, check=True, capture_output=True, env=os.environ | {"PATH": path})
+    assert (output / "model.plan").stat().st_size
+
+
+def test_a_graph_that_tensorrt_refuses_gets_the_cause_and_keeps_the_log(cli, tmp_path):
+    nodes = [node("FastGelu", ["x"], domain="com.microsoft")]
+    graph = save_model(tmp_path / "x.onnx", nodes, {}, opsets=[("com.microsoft", 1)])
+    outcome = cli("build", graph, "-o", tmp_path / "engine")
+    assert outcome.code == 1
+    assert re.search("cannot parse the graph: .*FastGelu", outcome.err)
+    assert {path.name for path in tmp_path.iterdir()} == {"x.onnx", "engine.failed.log"}
+
+
+def test_arguments_after_the_dashes_reach_polygraphy(cli, matmul, tmp_path):
+    outcome = cli("build", matmul, "-o", tmp_path / "engine", "--", "--no-such-flag")
+    assert (outcome.code, "--no-such-flag" in outcome.err) == (2, True)

@@ -1,0 +1,134 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from huggingface_hub import errors, hf_hub_download
+
+import sparsify
+from sparsify.engine import backends
+from sparsify.pipeline import runner
+from tests.support.models import save_tiny
+
+STAGES = ["prune", "export", "build"]
+
+
+def write_recipe(folder, model, **keys):
+    (folder / "tiny.yaml").write_text(yaml.safe_dump({"model": str(model), "output": "run", **keys}))
+    return folder / "tiny.yaml"
+
+
+@pytest.fixture(scope="module")
+def first_run(dense_bert, tmp_path_factory):
+    return sparsify.run(write_recipe(tmp_path_factory.mktemp("first"), dense_bert))
+
+
+@pytest.fixture
+def finished(first_run, tmp_path):
+    return shutil.copytree(first_run.output, tmp_path / "run")
+
+
+def test_a_run_saves_every_stage_and_the_resolved_recipe(first_run):
+    names = {path.name for path in first_run.output.iterdir()}
+    assert names == {
+        "recipe.yaml",
+        "pruned",
+        "model.onnx",
+        "model.sparsify.json",
+        "engine",
+        "report.json",
+        "sparsify.json",
+    }
+    assert (list(first_run.stages), first_run.reused) == (STAGES, [])
+    resolved = yaml.safe_load((first_run.output / "recipe.yaml").read_text())
+    assert (resolved["schema"], resolved["method"], resolved["pack_qkv"]) == (1, "asp", True)
+    assert json.loads((first_run.output / "report.json").read_text()) == sparsify.report(first_run.output).to_dict()
+
+
+def test_the_saved_recipe_redoes_nothing(cli, finished):
+    result = cli("run", finished / "recipe.yaml", "-o", finished, "--json").json
+    assert (result["reused"], result["stages"], len(result["report"]["layers"])) == (STAGES, {}, 12)
+
+
+def test_a_changed_option_redoes_only_its_stage_and_only_with_force(dense_bert, finished, tmp_path):
+    recipe = write_recipe(tmp_path, dense_bert, batch=4)
+    with pytest.raises(sparsify.InputError, match=r"build stage .* different batch"):
+        sparsify.run(recipe)
+    result = sparsify.run(recipe, force=True)
+    assert result.reused == ["prune", "export"]
+    assert result.stages["build"].profile.max["input_ids"][0] == 4
+
+
+def test_changed_weights_or_outputs_are_never_served(bert, finished, tmp_path):
+    recipe = write_recipe(tmp_path, bert)
+    (finished / "model.onnx").write_bytes(b"edited")
+    with pytest.raises(sparsify.InputError, match=r"export stage .* was changed after"):
+        sparsify.run(recipe)
+    save_tiny(bert, head="classification", seed=1)
+    with pytest.raises(sparsify.InputError, match=r"prune stage .* different model"):
+        sparsify.run(recipe)
+
+
+def test_require_sparse_exits_3_and_keeps_the_engine(cli, dense_bert, finished, tmp_path):
+    assert cli("run", write_recipe(tmp_path, dense_bert, require_sparse=0.5)).code == 3
+    assert (finished / "engine" / "model.plan").exists()
+
+
+def test_a_killed_run_resumes_after_its_last_finished_stage(dense_bert, tmp_path):
+    recipe = write_recipe(tmp_path, dense_bert, backend="rtx")
+    command = [sys.executable, "-m", "sparsify", "run", recipe]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("Exporting") for line in process.stderr)
+        process.kill()
+    assert not (tmp_path / "run" / "model.onnx").exists()
+    result = sparsify.run(recipe)
+    assert (result.reused, list(result.stages)) == (["prune"], ["export", "build"])
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_stage_interrupted_after_its_files_arrived_is_not_redone(dense_bert, finished, tmp_path, monkeypatch):
+    def build_then_interrupt(*args, **options):
+        sparsify.build(*args, **options)
+        raise KeyboardInterrupt
+
+    shutil.rmtree(finished / "engine")
+    recipe = write_recipe(tmp_path, dense_bert)
+    monkeypatch.setattr(runner, "build", build_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sparsify.run(recipe)
+    assert sparsify.run(recipe).reused == STAGES
+
+
+def test_without_tensorrt_it_exits_4_and_keeps_the_export(cli, dense_bert, finished, tmp_path, monkeypatch):
+    shutil.rmtree(finished / "engine")
+    monkeypatch.setattr(backends, "is_installed", lambda _: False)
+    outcome = cli("run", write_recipe(tmp_path, dense_bert, pack_qkv=True))
+    assert (outcome.code, "The run will stop after the export" in outcome.err) == (4, True)
+    assert (finished / "model.onnx").exists()
+
+
+def test_a_run_that_fails_in_its_first_stage_leaves_nothing(dense_bert, tmp_path):
+    recipe = write_recipe(tmp_path, dense_bert, exclude="typo")
+    with pytest.raises(sparsify.InputError, match="matches no layer"):
+        sparsify.run(recipe)
+    assert list(tmp_path.iterdir()) == [recipe]
+
+
+def test_a_strangers_folder_is_refused(dense_bert, tmp_path):
+    with pytest.raises(sparsify.InputError, match="not an earlier run"):
+        sparsify.run(write_recipe(tmp_path, dense_bert), tmp_path, force=True)
+
+
+def test_the_quickstart_on_its_real_model(tmp_path):
+    try:
+        hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        pytest.skip(f"the Hub cannot be reached: {error}")
+    result = sparsify.run("quickstart", tmp_path)
+    assert result.stages["build"].sparse_weights
+    assert result.report.summary == {"sparse": 0, "dense": 0, "undecided": 36, "unknown": 0}
+    assert result.report.attention.fused == 6
+    assert result.report.engine_layers <= 64
+    assert (tmp_path / "pruned" / "1_Pooling" / "config.json").exists()

@@ -1,0 +1,109 @@
+"""Reports on a real RTX build, and on synthetic files in TensorRT's formats."""
+
+import json
+import shutil
+
+import pytest
+
+import sparsify
+from tests.support.graphs import dense_weight, save_matmul
+
+DENSE = "sm80_xmma_gemm_f16f16_f16f16_f16_tn_n_tilesize128x128x32_tensor16x8x16"
+SPARSE = "sm80_xmma_sparse_gemm_f16f16_f16f16_f16_tn_n_tilesize128x128x64_sptensor16x8x32"
+ELIGIBLE = "[V] [TRT] (Sparsity) Found 1 layer(s) eligible to use sparse tactics: proj/MatMul\n"
+
+
+def layer_file(folder, *layers):
+    (folder / "layers.json").write_text(json.dumps({"Layers": layers}))
+    return folder / "layers.json"
+
+
+def gemm(tactic, name="proj_myl0_1", **fields):
+    return {"Name": name, "LayerType": "gemm", "TacticName": tactic, "Metadata": "[ONNX Layer: proj/MatMul]", **fields}
+
+
+def test_an_rtx_build_has_a_row_for_each_linear_with_q_k_and_v_merged(cli, bert_engine, tmp_path):
+    report = cli("report", shutil.copytree(bert_engine, tmp_path / "moved"), "--json").json
+    rows = {row["name"].removeprefix("bert.encoder.layer."): row for row in report["layers"]}
+    assert report["summary"] == {"sparse": 0, "dense": 0, "undecided": 12, "unknown": 0}
+    assert report["attention"] == {"blocks": 2, "fused": 2, "unfused": 0, "unknown": 0}
+    assert all({"name", "verdict", "reason", "tactic", "time_ms"} <= row.keys() for row in rows.values())
+    assert rows["0.intermediate.dense"]["shape"] == [128, 64]
+    query, key, value = (rows[f"1.attention.self.{part}"] for part in ("query", "key", "value"))
+    assert query["engine_layer"] == key["engine_layer"] == value["engine_layer"]
+    assert set(query["merged_with"]) == {key["name"], value["name"]}
+    assert len({row["engine_layer"] for row in rows.values()}) == 8
+    assert "12 layers are under 256 channels wide" in " ".join(report["notes"])
+
+
+def test_the_terminal_view(cli, bert_engine):
+    lines = cli("report", bert_engine).out.splitlines()
+    assert sum(line.startswith("bert.encoder.layer.") and "undecided" in line for line in lines) == 12
+    assert "Attention is fused in 2 of 2 blocks." in lines
+
+
+def test_the_log_and_the_graph_give_the_folders_rows(bert_engine, bert_onnx):
+    assert sparsify.report(bert_engine / "build.log", onnx=bert_onnx).layers == sparsify.report(bert_engine).layers
+
+
+def test_undecided_does_not_meet_require_sparse(cli, bert_engine):
+    assert cli("report", bert_engine, "--require-sparse", "0.1").code == 3
+    assert cli("report", bert_engine, "--require-sparse", "0").code == 0
+    assert cli("report", bert_engine, "--require-sparse", "90").code == 2
+
+
+@pytest.mark.parametrize(
+    ("layer", "log", "verdict", "reason"),
+    [
+        (gemm(SPARSE), "", "sparse", "holds a sparse tactic"),
+        (gemm(DENSE), ELIGIBLE, "dense", "timed a dense one as faster"),
+        (gemm(DENSE, HasSparseWeights=1), "", "dense", "holds a dense tactic"),
+        (gemm(DENSE, name="sparse_proj"), "[I] Sparsity: Enabled\n", "dense", "holds a dense tactic"),
+        (gemm(DENSE), "[I] Sparsity: Disabled\n", "dense", "sparsity off"),
+        (gemm(""), ELIGIBLE, "unknown", "names no tactic"),
+        ("proj/MatMul", "", "unknown", "--profilingVerbosity=detailed"),
+        ({"Name": "{ForeignNode[a...b]}", "LayerType": "Myelin"}, "", "unknown", "swallowed by the compiler backend"),
+        (gemm(SPARSE, Metadata="[ONNX Layer: other]"), "", "unknown", "built from this ONNX file"),
+    ],
+)
+def test_verdicts(matmul, tmp_path, layer, log, verdict, reason):
+    (tmp_path / "log").write_text(f"&&&& RUNNING TensorRT.trtexec\n{log}")
+    (row,) = sparsify.report(layer_file(tmp_path, layer), tmp_path / "log", onnx=matmul).layers
+    assert (row.name, row.verdict) == ("proj", verdict)
+    assert reason in row.reason
+
+
+def test_a_dense_weight_is_given_as_the_reason(tmp_path):
+    graph = save_matmul(tmp_path / "x.onnx", dense_weight())
+    (row,) = sparsify.report(graph, layer_file(tmp_path, gemm(DENSE))).layers
+    assert (row.verdict, row.is_2_4) == ("dense", False)
+    assert row.reason.startswith("the weight is not 2:4")
+
+
+def test_names_stay_text_in_the_terminal(cli, tmp_path):
+    outcome = cli("report", layer_file(tmp_path, gemm(DENSE, name="[bold]x[/y]\x1b[2J\n")))
+    assert "[bold]x[/y]\\x1b[2J\\n" in outcome.out
+    assert "\x1b" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "holds none"), (b"a shopping list", "holds none"), (b'{"Layers": [{"Name": "a', "cut short")],
+)
+def test_other_files_are_bad_input(tmp_path, content, cause):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(sparsify.InputError, match=cause):
+        sparsify.report(tmp_path / "file")
+
+
+def test_files_of_two_engines_are_refused(bert_engine, tmp_path):
+    with pytest.raises(sparsify.InputError, match="different engines"):
+        sparsify.report(bert_engine, layer_file(tmp_path, gemm(SPARSE)))
+
+
+@pytest.mark.parametrize(("change", "cause"), [({"schema": 2}, "Upgrade sparsify"), ({"layers": [{}]}, "is damaged")])
+def test_a_manifest_that_cannot_be_read_says_why(bert_engine, tmp_path, change, cause):
+    manifest = shutil.copytree(bert_engine, tmp_path / "engine") / "sparsify.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(sparsify.InputError, match=cause):
+        sparsify.report(manifest.parent)
