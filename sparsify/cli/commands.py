@@ -117,6 +117,9 @@ def export(
     pack_qkv: Annotated[
         bool | None, Option(help="Fewer kernels on TensorRT-RTX. Default: on where `build` would take RTX.")
     ] = None,
+    tolerance: Annotated[
+        float | None, Option(help="The largest error against torch, as a share of the output's range.")
+    ] = None,
     revision: Revision = None,
     trust_remote_code: Trust = False,
     force: Force = False,
@@ -128,6 +131,7 @@ def export(
         output,
         precision=precision,
         pack_qkv=pack_qkv,
+        tolerance=tolerance,
         revision=revision,
         trust_remote_code=trust_remote_code,
         force=force,

@@ -40,7 +40,7 @@ class AttentionBlock:
 
 def role_from_name(name: str) -> Role | None:
     """The part of a model that a module belongs to, where its name tells."""
-    if "embedding" in name:
+    if "embedding" in name or name.endswith("relative_attention_bias"):
         return "embeddings"
     if _BLOCK.search(name):
         return "encoder"

@@ -1,5 +1,6 @@
 """`export`: from a checkpoint to an ONNX file that has passed the gates."""
 
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,12 +45,15 @@ def export(
     *,
     precision: str = "fp16",
     pack_qkv: bool | None = None,
+    tolerance: float | None = None,
     revision: str | None = None,
     trust_remote_code: bool = False,
     force: bool = False,
 ) -> ExportResult:
     """Write `model` to the ONNX file `output`. `pack_qkv` defaults to whether this machine builds with RTX."""
     require_choice("precision", precision, PRECISIONS)
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise InputError(f"The tolerance {tolerance} is not a share of the output's range.", "Give one like 0.05.")
     checkpoint = open_checkpoint(model, revision)
     output = absolute(output)
     require_free_files([output], checkpoint.paths, force)
@@ -84,15 +88,17 @@ def export(
             graph.producer_name, graph.producer_version = "sparsify", __version__
             save_graph(graph, staged, {MAX_SEQUENCE_KEY: str(samples.longest)})
             del graph, network
+            gc.collect()  # both are full of cycles, and the gates load the weights again
         with step("Checking the export against torch"):
             gates.require_valid(staged)
             layers = gates.require_same_linears(staged, reference)
-            parity = gates.require_parity(staged, reference, precision)
+            gc.collect()
+            parity = gates.require_parity(staged, reference, precision, tolerance)
         write_manifest(
             folder / manifest.name,
             "export",
             source=checkpoint.source,
-            options={"precision": precision, "pack_qkv": pack_qkv, "revision": revision},
+            options={"precision": precision, "pack_qkv": pack_qkv, "tolerance": tolerance, "revision": revision},
             libraries=["torch", "transformers", "onnx", "onnxscript", "onnx-graphsurgeon", "onnxruntime"],
             inputs=samples.names,
             outputs=outputs,

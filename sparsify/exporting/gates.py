@@ -56,10 +56,10 @@ def require_same_linears(path: Path, reference: Reference) -> list[Linear]:
     return linears
 
 
-def require_parity(path: Path, reference: Reference, precision: str) -> Parity:
+def require_parity(path: Path, reference: Reference, precision: str, tolerance: float | None = None) -> Parity:
     """Finite everywhere, and equal to torch on every row that has a token."""
     produced = _run(path, reference.cases, precision)
-    tolerance = TOLERANCES[precision]
+    tolerance = tolerance or TOLERANCES[precision]
     fix = _EXPORTER_FAULT if precision == "fp32" else "Nothing was written. Try --precision fp32."
     worst = 0.0
     for name in reference.cases[0].outputs:
@@ -76,8 +76,8 @@ def require_parity(path: Path, reference: Reference, precision: str) -> Parity:
         error = largest_error / (largest_value or 1.0)
         if error > tolerance:
             raise GateError(
-                f"The output {name} differs from torch's by {error:.2g} of its range; {precision} allows {tolerance}.",
-                fix,
+                f"The output {name} differs from torch's by {error:.2g} of its range; the limit is {tolerance}.",
+                f"{fix} If that error is acceptable, raise --tolerance.",
             )
         worst = max(worst, error)
     return Parity(worst, tolerance, [case.inputs["input_ids"].shape for case in reference.cases])
@@ -92,6 +92,7 @@ def _run(path: Path, cases: list[Case], precision: str) -> list[dict[str, np.nda
     options = onnxruntime.SessionOptions()
     # The graph under test is ours, not what the runtime's optimiser makes of it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False  # the arena would keep every weight's fp32 copy
     options.log_severity_level = 4
     names = list(cases[0].outputs)
     try:

@@ -1,5 +1,6 @@
 """Recipes: flat YAML, strictly validated."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,7 @@ class Recipe(BaseModel):
     exclude: list[str] = []
     precision: str = "fp16"
     pack_qkv: bool | None = None
+    tolerance: float | None = Field(None, gt=0, lt=1)
     backend: str = "auto"
     batch: Range | None = None
     seq: Range | None = None
@@ -78,6 +80,10 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is repeated", problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-3 as text, because it has no dot.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[0-9]+[eE]-[0-9]+$"), list("0123456789"))
 
 
 def find_recipe(recipe: str | Path) -> Path:

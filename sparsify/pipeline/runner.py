@@ -96,10 +96,10 @@ def _run_stages(
         {"model": digest([*checkpoint.paths, *side_files(checkpoint.folder)]), **options},
         files=lambda: [pruned / "model.safetensors", *side_files(pruned)],
         make=lambda: finished(
-            "prune", prune(recipe.model, pruned, **options, trust_remote_code=trust_remote_code, force=True)
+            "prune", prune(checkpoint, pruned, **options, trust_remote_code=trust_remote_code, force=True)
         ),
     )
-    options = recipe.model_dump(mode="json", include={"precision", "pack_qkv"})
+    options = recipe.model_dump(mode="json", include={"precision", "pack_qkv", "tolerance"})
     onnx_digest = ledger.ensure(
         "export",
         {"pruned model": pruned_digest, **options},

@@ -40,7 +40,7 @@ class PruneResult(Result):
 
 
 def prune(
-    model: str | Path,
+    model: str | Path | Checkpoint,
     output: str | Path,
     *,
     method: str | None = None,
@@ -55,11 +55,11 @@ def prune(
     require_choice("method", method, METHODS)
     selection = Selection(include, exclude)
     output = absolute(output)
-    checkpoint = open_checkpoint(model, revision)
+    checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model, revision)
     require_free_folder(output, checkpoint.paths, force)
 
     with staged_folder(output) as folder:
-        with step(f"Loading {model}"):
+        with step(f"Loading {checkpoint.source}"):
             # torch takes seconds to import, so mistakes in the arguments are reported first.
             from sparsify.evaluation.drift import drift_between, observe
             from sparsify.models.loading import load_model

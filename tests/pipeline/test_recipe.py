@@ -41,10 +41,11 @@ def test_a_misspelt_shipped_name(cli):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_short_forms_windows_files_and_relative_paths(tmp_path, encoding):
     (tmp_path / "modèle").mkdir()
-    text = "model: modèle\r\noutput: out\r\nbatch: 8\r\nseq: 1,2,3\r\nexclude: query\r\narch: 8.6\r\n"
+    text = "model: modèle\r\noutput: out\r\nbatch: 8\r\nseq: 1,2,3\r\nexclude: query\r\narch: 8.6\r\ntolerance: 5e-2"
     (tmp_path / "r.yaml").write_bytes(text.encode(encoding))
     recipe = load_recipe(tmp_path / "r.yaml")
     assert (recipe.model, recipe.output) == (str(tmp_path / "modèle"), str(tmp_path / "out"))
+    assert recipe.tolerance == 0.05
     assert (recipe.batch, recipe.seq, recipe.exclude, recipe.arch) == ((8, 8, 8), (1, 2, 3), ["query"], ["sm86"])
 
 
