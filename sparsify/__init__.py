@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sparsify.checking import check
     from sparsify.diagnostics import doctor
     from sparsify.engine.builder import build
+    from sparsify.evaluation.evaluator import evaluate
     from sparsify.exporting.exporter import export
     from sparsify.pipeline.runner import run
     from sparsify.pruning.pruner import prune
@@ -24,6 +25,7 @@ __all__ = [
     "build",
     "check",
     "doctor",
+    "evaluate",
     "export",
     "prune",
     "report",
@@ -35,6 +37,7 @@ _HOMES = {
     "build": "engine.builder",
     "check": "checking",
     "doctor": "diagnostics",
+    "evaluate": "evaluation.evaluator",
     "export": "exporting.exporter",
     "prune": "pruning.pruner",
     "report": "reporting.reporter",

@@ -9,8 +9,7 @@ from sparsify.core.manifest import Result
 from sparsify.core.outputs import absolute
 from sparsify.core.pattern import judge
 from sparsify.core.selection import Selection
-
-_CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
+from sparsify.models.source import is_onnx
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,11 @@ def check(
     revision: str | None = None,
 ) -> CheckResult:
     """Judge a checkpoint or an ONNX file. `ok` is false if any prunable weight is not 2:4, or there is none."""
-    path = absolute(model)
-    if (path.suffix == ".onnx" and not path.is_dir()) or (path.is_file() and path.suffix not in _CHECKPOINT_SUFFIXES):
+    if is_onnx(model):
         from sparsify.graph.io import OnnxFile
         from sparsify.graph.linears import find_linears
 
-        linears, skipped = find_linears(OnnxFile(path).graph)
+        linears, skipped = find_linears(OnnxFile(absolute(model)).graph)
     else:
         linears, skipped = _checkpoint_linears(model, revision), []
     selection = Selection(include, exclude)

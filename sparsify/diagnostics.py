@@ -14,6 +14,7 @@ from sparsify.engine.trtexec import probe_trtexec
 _NEEDS = {
     "prune": ("torch", "transformers", "safetensors"),
     "check": ("onnx", "onnx-graphsurgeon", "safetensors"),
+    "eval": ("torch", "transformers", "onnx", "onnx-graphsurgeon", "onnxruntime"),
     "export": ("torch", "transformers", "onnx", "onnxscript", "onnx-graphsurgeon", "onnxruntime"),
 }
 
@@ -43,7 +44,7 @@ def doctor() -> DoctorResult:
     abilities = []
     for command, needs in _NEEDS.items():
         missing = [name for name in needs if found[name] is None]
-        abilities.append(Finding(command, not missing, f"needs {', '.join(missing)}" if missing else "on the CPU"))
+        abilities.append(Finding(command, not missing, f"needs {', '.join(missing)}" if missing else "needs no GPU"))
     abilities += [_building(backends), Finding("report", True, "from saved files"), _verdicts(gpus, backends)]
     return DoctorResult({**versions, **found}, gpus, list(backends.values()), abilities)
 

@@ -2,11 +2,13 @@ import json
 import os
 import shlex
 import shutil
+import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 import sparsify
@@ -14,9 +16,13 @@ from sparsify.cli.main import main
 from sparsify.engine import machine
 from tests.support import graphs
 from tests.support.models import save_tiny
+from tests.support.texts import made_up_pairs, write_rows
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+
+# Two workers share two cores.
+torch.set_num_threads(1)
 
 TESTS = Path(__file__).parent
 
@@ -71,6 +77,17 @@ def bert_engine(bert_onnx, tmp_path_factory):
     return sparsify.build(bert_onnx, tmp_path_factory.mktemp("engine"), backend="rtx").output
 
 
+@pytest.fixture(scope="session")
+def texts(tmp_path_factory):
+    """Unlabelled questions and contexts to prune with."""
+    return write_rows(tmp_path_factory.mktemp("texts") / "texts.jsonl", made_up_pairs(120, seed=0))
+
+
+@pytest.fixture(scope="session")
+def other_texts(tmp_path_factory):
+    return write_rows(tmp_path_factory.mktemp("texts") / "other.jsonl", made_up_pairs(60, seed=1))
+
+
 @pytest.fixture
 def bert(dense_bert, tmp_path):
     """A copy that a test may change."""
@@ -100,3 +117,10 @@ def real_output():
     if not folder.is_dir():
         pytest.skip("the real TensorRT output in ../shared is not here")
     return folder
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

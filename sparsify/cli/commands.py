@@ -9,7 +9,27 @@ from typer import Argument, Option
 
 import sparsify
 from sparsify.cli import views
+from sparsify.cli.options import (
+    DATA_HELP,
+    Column,
+    Data,
+    Device,
+    Exclude,
+    Force,
+    Include,
+    Json,
+    MaxLength,
+    Model,
+    ModelOrOnnx,
+    OutputFolder,
+    Revision,
+    Samples,
+    Shapes,
+    Tokenizer,
+    Trust,
+)
 from sparsify.core.errors import GateError
+from sparsify.core.launch import is_first_process
 from sparsify.core.manifest import Result, to_json
 
 app = typer.Typer(
@@ -17,16 +37,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Model = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or a checkpoint file.")]
-OutputFolder = Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Include = Annotated[list[str] | None, Option(metavar="PATTERN", help="Also take these layers. Repeatable.")]
-Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these layers dense. Repeatable.")]
-Revision = Annotated[str | None, Option(help="A branch, tag or commit on the Hub.")]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run the Python code that the model ships.")]
-Force = Annotated[bool, Option("--force", help="Replace an old output.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Shapes = Annotated[str | None, Option(metavar="NAME:DxD,...", help="In trtexec's syntax.")]
 
 
 def _finish(result: Result, view: Callable[[Any], None], as_json: bool) -> None:
@@ -58,14 +68,23 @@ def run(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a shipped name such as quickstart.")],
     output: Annotated[str | None, Option("--output", "-o", metavar="DIR", help="Default: runs/RECIPE.")] = None,
     model: Annotated[str | None, Option(help="In place of the recipe's model.")] = None,
+    data: Annotated[str | None, Option(metavar="FILE", help="In place of the recipe's data.")] = None,
+    eval_data: Annotated[str | None, Option(metavar="FILE", help="In place of the recipe's eval_data.")] = None,
     trust_remote_code: Trust = False,
     force: Annotated[bool, Option("--force", help="Redo the stages that are out of date.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Prune, export, build and report, resuming after the last finished stage."""
+    """Prune, export, evaluate, build and report, resuming after the last finished stage."""
     on_stage = None if as_json else views.show_stage
     result = sparsify.run(
-        recipe, output, model=model, trust_remote_code=trust_remote_code, force=force, on_stage=on_stage
+        recipe,
+        output,
+        model=model,
+        data=data,
+        eval_data=eval_data,
+        trust_remote_code=trust_remote_code,
+        force=force,
+        on_stage=on_stage,
     )
     _finish(result, views.show_run, as_json)
 
@@ -74,9 +93,25 @@ def run(
 def prune(
     model: Model,
     output: OutputFolder,
-    method: Annotated[str | None, Option(help="asp (the default): the two largest of each four weights.")] = None,
+    method: Annotated[
+        str | None, Option(help="asp, wanda, sparsegpt or best. Default: best with --data, else asp.")
+    ] = None,
+    data: Data = None,
+    text_column: Column = None,
+    pair_column: Column = None,
+    tokenizer: Tokenizer = None,
+    samples: Samples = None,
+    max_length: MaxLength = None,
     include: Include = None,
     exclude: Exclude = None,
+    permute: Annotated[bool, Option("--permute", help="Reorder channels so that 2:4 keeps more.")] = False,
+    sensitivity: Annotated[bool, Option("--sensitivity", help="List the layers, most sensitive first.")] = False,
+    keep_dense: Annotated[int, Option(metavar="N", help="Leave the N most sensitive layers dense.")] = 0,
+    recover: Annotated[bool, Option("--recover", help="Then train towards the dense model, without labels.")] = False,
+    recover_steps: Annotated[int | None, Option(metavar="N", help="Default: 200, if no time is given.")] = None,
+    recover_minutes: Annotated[float | None, Option(metavar="M", help="A time budget for recovery.")] = None,
+    seed: int = 0,
+    device: Device = "auto",
     revision: Revision = None,
     trust_remote_code: Trust = False,
     force: Force = False,
@@ -87,18 +122,69 @@ def prune(
         model,
         output,
         method=method,
+        data=data,
+        text_column=text_column,
+        pair_column=pair_column,
+        tokenizer=tokenizer,
+        samples=samples,
+        max_length=max_length,
         include=include or (),
         exclude=exclude or (),
+        permute=permute,
+        sensitivity=sensitivity,
+        keep_dense=keep_dense,
+        recover=recover,
+        recover_steps=recover_steps,
+        recover_minutes=recover_minutes,
+        seed=seed,
+        device=device,
         revision=revision,
         trust_remote_code=trust_remote_code,
         force=force,
     )
-    _finish(result, views.show_prune, as_json)
+    if is_first_process():
+        _finish(result, views.show_prune, as_json)
+
+
+@app.command("eval")
+def evaluate(
+    model: ModelOrOnnx,
+    data: Annotated[str, Option(metavar="FILE", help=DATA_HELP)],
+    baseline: Annotated[str | None, Option(metavar="MODEL|X.onnx", help="The model to compare with.")] = None,
+    max_drop: Annotated[
+        float | None, Option(metavar="POINTS", help="Exit 3 if the score is further below the baseline's.")
+    ] = None,
+    text_column: Column = None,
+    pair_column: Column = None,
+    label_column: Column = None,
+    tokenizer: Tokenizer = None,
+    samples: Samples = None,
+    max_length: MaxLength = None,
+    device: Device = "auto",
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Measure the task's score, and the drift from a baseline."""
+    result = sparsify.evaluate(
+        model,
+        data,
+        baseline=baseline,
+        max_drop=max_drop,
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        tokenizer=tokenizer,
+        samples=samples,
+        max_length=max_length,
+        device=device,
+        trust_remote_code=trust_remote_code,
+    )
+    _finish(result, views.show_eval, as_json)
 
 
 @app.command()
 def check(
-    model: Annotated[str, Argument(metavar="MODEL|X.onnx", help="A checkpoint or an ONNX file.")],
+    model: ModelOrOnnx,
     include: Include = None,
     exclude: Exclude = None,
     revision: Revision = None,

@@ -13,6 +13,7 @@ import typer
 from sparsify.cli.commands import app
 from sparsify.cli.terminal import printable
 from sparsify.core.errors import InputError, SparsifyError
+from sparsify.core.launch import is_first_process
 from sparsify.core.manifest import SCHEMA, to_json
 from sparsify.core.progress import log
 
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     handler = _StderrHandler()
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         return app(args or ["--help"], prog_name="sparsify", standalone_mode=False) or 0

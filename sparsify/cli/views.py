@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from sparsify.core.layers import Skipped
     from sparsify.diagnostics import DoctorResult
     from sparsify.engine.builder import BuildResult
+    from sparsify.evaluation.evaluator import EvalResult
     from sparsify.exporting.exporter import ExportResult
-    from sparsify.pipeline.runner import RunResult, StageResult
+    from sparsify.pipeline.runner import RunResult
+    from sparsify.pipeline.stages import StageResult
     from sparsify.pruning.pruner import PruneResult
     from sparsify.reporting.reporter import ReportResult
     from sparsify.reporting.verdicts import Row
@@ -20,7 +22,16 @@ if TYPE_CHECKING:
 
 def show_prune(result: PruneResult) -> None:
     say(f"Pruned {len(result.layers)} layers to 2:4 with {result.method} ({result.model_type}, {result.head}).")
+    if data := result.data:
+        say(f"Data: {data.examples} texts ({data.tokens} tokens) from {data.source}.")
+    if result.sensitivity:
+        table(["layer", "share of the estimated damage"], ([x.name, f"{x.share:.2%}"] for x in result.sensitivity))
     _show_skipped(result.skipped)
+    if order := result.permutation:
+        say(f"Permuted: 2:4 keeps {order.kept_after:.2%} of the weights' scores, up from {order.kept_before:.2%}.")
+    if done := result.recovery:
+        change = f"{done.measure} on held-out texts {done.before:.4g} -> {done.after:.4g}"
+        say(f"Recovery: {done.steps} steps; {change}.")
     drift = result.drift
     agreement = "" if drift.agreement is None else f"; {drift.agreement:.0%} of top predictions unchanged"
     say(
@@ -41,6 +52,22 @@ def show_check(result: CheckResult) -> None:
         return
     counts = f"{len(result.layers) - len(failing)} of {len(result.layers)} prunable weights are 2:4."
     say(f"OK: {counts}" if result.ok else f"FAILED: {counts} Prune the rest, or --exclude those meant to stay dense.")
+
+
+def show_eval(result: EvalResult) -> None:
+    say(f"Evaluated on {result.examples} examples ({result.head}).")
+    if result.baseline_scores:
+        pairs = ((name, value, result.baseline_scores[name]) for name, value in result.scores.items())
+        rows = ([name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours - theirs:+.2f}"] for name, ours, theirs in pairs)
+        table(["metric", "model", "baseline", "change"], rows)
+    elif result.scores:
+        table(["metric", "model"], ([name, f"{value:.2f}"] for name, value in result.scores.items()))
+    else:
+        say("The data has no labels for this task, so there is no score.")
+    if result.drift:
+        say("Against the baseline: " + ", ".join(f"{name} {value:.4g}" for name, value in result.drift.items()) + ".")
+    if not result.ok:
+        say(f"FAILED: {result.metric} is {result.drop:.2f} worse than the baseline's; {result.max_drop:g} is allowed.")
 
 
 def show_export(result: ExportResult) -> None:
@@ -103,12 +130,14 @@ def show_report(result: ReportResult) -> None:
 
 
 def show_stage(result: StageResult) -> None:
-    views = {"PruneResult": show_prune, "ExportResult": show_export, "BuildResult": show_build}
+    views = {"PruneResult": show_prune, "ExportResult": show_export, "EvalResult": show_eval, "BuildResult": show_build}
     views[type(result).__name__](result)  # type: ignore[operator]
     say()
 
 
 def show_run(result: RunResult) -> None:
+    if result.evaluation and "eval" in result.reused:
+        show_stage(result.evaluation)
     show_report(result.report)
     say(f"The engine is {result.plan}")
 

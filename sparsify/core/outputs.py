@@ -82,6 +82,11 @@ def staged_files(main: Path, companions: Sequence[Path] = ()) -> Iterator[Path]:
         _swap([(staged / file.name, file) for file in (*companions, main)], scratch)
 
 
+def write_text(path: Path, text: str) -> None:
+    with staged_files(path) as folder:
+        (folder / path.name).write_text(text, encoding="utf-8")
+
+
 def _swap(moves: list[tuple[Path, Path]], scratch: Path) -> None:
     if len(moves) == 1 and moves[0][0].is_file():
         moves[0][0].replace(moves[0][1])

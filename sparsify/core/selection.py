@@ -37,12 +37,16 @@ class Selection:
                 return f"excluded by {pattern!r}"
         if role != "encoder" and not any(_matches(name, pattern) for pattern in self.include):
             return _STAYS_DENSE[role]
-        outputs, inputs = shape
-        if inputs % 16:
-            return f"input width {inputs} is not a multiple of {4 if inputs % 4 else 16}"
-        if outputs % 8 and role != "embeddings":
-            return f"output width {outputs} is not a multiple of 8"
-        return None
+        return shape_problem(None if role == "embeddings" else shape[0], shape[1])
+
+
+def shape_problem(outputs: int | None, inputs: int) -> str | None:
+    """ASP's rule for the shapes that sparse tensor cores take."""
+    if inputs % 16:
+        return f"input width {inputs} is not a multiple of {4 if inputs % 4 else 16}"
+    if outputs and outputs % 8:
+        return f"output width {outputs} is not a multiple of 8"
+    return None
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -41,14 +41,16 @@ def observe(model: Any, samples: Samples) -> Observation:
     return Observation(hidden[0], predictions)
 
 
-def drift_between(dense: Observation, pruned: Observation, samples: Samples) -> Drift:
+def drift_between(dense: Observation, pruned: Observation, samples: Samples, order: list[int] | None = None) -> Drift:
+    """`order` is the pruned model's order of the hidden channels, if they were permuted."""
+    expected = dense.hidden if order is None else dense.hidden[:, order]
     agreement = None
     if dense.predictions is not None and pruned.predictions is not None:
         agreement = (dense.predictions == pruned.predictions).float().mean().item()
     return Drift(
         measured_on=samples.origin,
         tokens=len(dense.hidden),
-        cosine=torch.cosine_similarity(dense.hidden, pruned.hidden, dim=-1).mean().item(),
-        relative_error=((pruned.hidden - dense.hidden).norm() / dense.hidden.norm().clamp_min(1e-30)).item(),
+        cosine=torch.cosine_similarity(expected, pruned.hidden, dim=-1).mean().item(),
+        relative_error=((pruned.hidden - expected).norm() / expected.norm().clamp_min(1e-30)).item(),
         agreement=agreement,
     )

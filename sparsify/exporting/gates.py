@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from sparsify.core.errors import GateError, first_line, name_some
 from sparsify.core.layers import Linear
 from sparsify.exporting.reference import Case, Reference
-from sparsify.graph.io import OnnxFile, save_graph
+from sparsify.graph.io import OnnxFile
 from sparsify.graph.linears import find_linears
-from sparsify.graph.passes.widen_bf16 import widen_bf16
+from sparsify.graph.runtime import open_session
 
 # The largest error allowed, as a share of the output's largest magnitude.
 TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 1e-1}
@@ -84,19 +83,9 @@ def require_parity(path: Path, reference: Reference, precision: str, tolerance: 
 
 
 def _run(path: Path, cases: list[Case], precision: str) -> list[dict[str, np.ndarray]]:
-    if precision == "bf16":
-        graph = OnnxFile(path).graph
-        widen_bf16(graph)
-        path = path.with_name(f"widened-{path.name}")
-        save_graph(graph, path, {})
-    options = onnxruntime.SessionOptions()
-    # The graph under test is ours, not what the runtime's optimiser makes of it.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_cpu_mem_arena = False  # the arena would keep every weight's fp32 copy
-    options.log_severity_level = 4
     names = list(cases[0].outputs)
     try:
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        session = open_session(path, bf16=precision == "bf16")
         return [dict(zip(names, session.run(names, case.inputs), strict=True)) for case in cases]
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise GateError(f"ONNX Runtime cannot run the export ({first_line(error)}).", _EXPORTER_FAULT) from error

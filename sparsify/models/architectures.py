@@ -18,36 +18,52 @@ class Projections(NamedTuple):
 
 
 @dataclass(frozen=True)
+class BlockLayout:
+    path: str  # of the list of blocks, inside the encoder
+    projections: Projections
+    attention_norm: str
+    mlp_norm: str
+    norm_first: bool = False  # whether a LayerNorm opens each half of a block, and does not close it
+
+
+@dataclass(frozen=True)
 class Architecture:
     class_prefix: str  # of transformers' classes
     base: str  # the attribute under which a model with a head holds the encoder
-    blocks: str
-    projections: Projections
+    block: BlockLayout
     lm_head: str
     token_types: bool  # whether its tokenizers give `token_type_ids`
     positions_follow_padding: bool  # whether position ids start after the padding id
 
 
 _MLP = ("intermediate.dense", "output.dense")
-_BERT = Projections(
+_BERT_LINEARS = Projections(
     "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense", *_MLP
 )
-_MPNET = Projections("attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o", *_MLP)
-_DISTIL = Projections(
-    "attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin", "ffn.lin1", "ffn.lin2"
+_BERT = BlockLayout("encoder.layer", _BERT_LINEARS, "attention.output.LayerNorm", "output.LayerNorm")
+_MEGATRON = BlockLayout("encoder.layer", _BERT_LINEARS, "attention.ln", "ln", norm_first=True)
+_MPNET = BlockLayout(
+    "encoder.layer",
+    Projections("attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o", *_MLP),
+    "attention.LayerNorm",
+    "output.LayerNorm",
+)
+_DISTIL = BlockLayout(
+    "transformer.layer",
+    Projections("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin", "ffn.lin1", "ffn.lin2"),
+    "sa_layer_norm",
+    "output_layer_norm",
 )
 
-# fmt: off
 ARCHITECTURES = {
-    "bert":          Architecture("Bert", "bert", "encoder.layer", _BERT, "cls.predictions", True, False),
-    "roberta":       Architecture("Roberta", "roberta", "encoder.layer", _BERT, "lm_head", False, True),
-    "xlm-roberta":   Architecture("XLMRoberta", "roberta", "encoder.layer", _BERT, "lm_head", False, True),
-    "distilbert":    Architecture("DistilBert", "distilbert", "transformer.layer", _DISTIL, "vocab_transform", False, False),  # noqa: E501
-    "electra":       Architecture("Electra", "electra", "encoder.layer", _BERT, "generator_predictions", True, False),
-    "mpnet":         Architecture("MPNet", "mpnet", "encoder.layer", _MPNET, "lm_head", False, True),
-    "megatron-bert": Architecture("MegatronBert", "bert", "encoder.layer", _BERT, "cls.predictions", True, False),
+    "bert": Architecture("Bert", "bert", _BERT, "cls.predictions", True, False),
+    "roberta": Architecture("Roberta", "roberta", _BERT, "lm_head", False, True),
+    "xlm-roberta": Architecture("XLMRoberta", "roberta", _BERT, "lm_head", False, True),
+    "distilbert": Architecture("DistilBert", "distilbert", _DISTIL, "vocab_transform", False, False),
+    "electra": Architecture("Electra", "electra", _BERT, "generator_predictions", True, False),
+    "mpnet": Architecture("MPNet", "mpnet", _MPNET, "lm_head", False, True),
+    "megatron-bert": Architecture("MegatronBert", "bert", _MEGATRON, "cls.predictions", True, False),
 }
-# fmt: on
 
 
 def architecture_of(config: dict[str, Any], source: str) -> Architecture:

@@ -16,6 +16,8 @@ from sparsify.models.source import locate
 from sparsify.models.weights import WeightFile, open_weight_file
 
 _ENCODER_PARTS = ("embeddings", "encoder.", "transformer.", "pooler.")
+# apex's ASP saves these beside weights that are already masked.
+_APEX_BUFFERS = ("_mma_mask", "_mma_pruned_p")
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,11 @@ class Checkpoint:
     @cached_property
     def keys(self) -> dict[str, str]:
         """Each tensor's key in the files, by its name in the loaded model."""
-        return {self._parameter_name(key): key for key in self.files}
+        return {self._parameter_name(key): key for key in self.files if not key.endswith(_APEX_BUFFERS)}
 
     def _parameter_name(self, key: str) -> str:
         base = f"{self.architecture.base}."
-        name = key.removeprefix(base)
+        name = key.removeprefix(base).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
         return base + name if self.head != "encoder" and name.startswith(_ENCODER_PARTS) else name
 
     def shape(self, parameter: str) -> tuple[int, ...]:
@@ -68,8 +70,9 @@ class Checkpoint:
                 f"The config of {self.source} gives {depth!r} as the number of layers.",
                 "Correct config.json.",
             )
-        blocks = self._parameter_name(self.architecture.blocks)
-        return [f"{blocks}.{index}.{part}" for index in range(depth) for part in self.architecture.projections]
+        block = self.architecture.block
+        blocks = self._parameter_name(block.path)
+        return [f"{blocks}.{index}.{part}" for index in range(depth) for part in block.projections]
 
     @property
     def matrices(self) -> list[str]:

@@ -15,6 +15,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 SIDE_PATTERNS = ("*.json", "*.txt", "*.model", "*.codes", "*.jinja", "*.py", "LICENSE*", "NOTICE*")
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _NOT_CARRIED = (MANIFEST_NAME, "*.index.json", "trainer_state.json", "*_results.json", "*.sparsify.json")
 
 
@@ -28,6 +29,10 @@ def read_json(path: Path, expected: type = dict) -> Any:
     if not isinstance(content, expected):
         raise InputError(f"{path} does not hold a JSON {expected.__name__}.", "Download the model again.")
     return content
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
 
 
 def inside(folder: Path, name: object, named_by: Path) -> Path:

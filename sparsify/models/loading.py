@@ -1,6 +1,7 @@
 """From a checkpoint to a transformers model."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import torch
 import transformers
 
-from sparsify.core.errors import InputError, first_line, name_some
+from sparsify.core.errors import InputError, UnavailableError, first_line, name_some
 from sparsify.core.progress import log
 from sparsify.models.checkpoint import Checkpoint, require_weights
 from sparsify.models.heads import CLASS_SUFFIXES
+from sparsify.models.task import Task, read_task
 
 # Checkpoints routinely carry these for heads other than their own.
 _EXPECTED_SPARE = ("pooler.", "seq_relationship", "position_ids")
@@ -125,3 +127,18 @@ def input_names(checkpoint: Checkpoint, model: Any) -> list[str]:
     table = getattr(getattr(model.base_model, "embeddings", None), "token_type_embeddings", None)
     typed = table is not None and (checkpoint.architecture.token_types or table.num_embeddings > 1)
     return ["input_ids", "attention_mask"] + (["token_type_ids"] if typed else [])
+
+
+def task_of(checkpoint: Checkpoint, model: Any) -> Task:
+    return read_task(checkpoint.folder, checkpoint.config, checkpoint.head, model.config.num_labels)
+
+
+def choose_device(requested: str) -> torch.device:
+    if requested == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", requested):
+        raise InputError(f"Unknown device {requested!r}.", "Use auto, cpu, cuda or cuda:N.")
+    device = torch.device(requested)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UnavailableError(f"torch finds no device {requested}.", "Use --device cpu, or a CUDA build of torch.")
+    return device

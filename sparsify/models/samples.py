@@ -6,16 +6,14 @@ from importlib import resources
 from typing import Any
 
 import torch
-import transformers
 
-from sparsify.core.errors import first_line
+from sparsify.core.errors import InputError
 from sparsify.core.progress import log
 from sparsify.models.checkpoint import Checkpoint
-from sparsify.models.loading import input_names, max_sequence, quiet_transformers
+from sparsify.models.loading import input_names, max_sequence
+from sparsify.models.tokenizer import load_tokenizer
 
 Batch = dict[str, torch.Tensor]
-
-_TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,11 @@ class Samples:
 def load_samples(checkpoint: Checkpoint, model: Any, trust_remote_code: bool = False) -> Samples:
     texts = resources.files(__package__).joinpath("sample_text.txt").read_text("utf-8").splitlines()
     vocabulary = model.get_input_embeddings().num_embeddings
-    origin = "the built-in text"
+    origin = "a short built-in text"
     try:
         rows = _tokenize(checkpoint, texts, vocabulary, trust_remote_code)
-    except Exception as error:  # tokenizers raises a bare Exception for a damaged file
-        log.warning("No usable tokenizer (%s), so random tokens stand in for text.", first_line(error))
+    except InputError as error:
+        log.warning("No usable tokenizer (%s), so random tokens stand in for text.", error.cause.rstrip("."))
         origin = "random tokens"
         generator = torch.Generator().manual_seed(0)
         rows = [torch.randint(vocabulary, (len(text.split()),), generator=generator).tolist() for text in texts]
@@ -61,12 +59,7 @@ def load_samples(checkpoint: Checkpoint, model: Any, trust_remote_code: bool = F
 
 
 def _tokenize(checkpoint: Checkpoint, texts: list[str], vocabulary: int, trust: bool) -> list[list[int]]:
-    # Given no files, transformers makes up a tokenizer that knows only its special tokens.
-    if not any(any(checkpoint.folder.glob(pattern)) for pattern in _TOKENIZER_FILES):
-        raise ValueError("the model's folder has no tokenizer files")
-    with quiet_transformers():
-        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=trust)
-    rows = tokenizer(texts)["input_ids"]
+    rows = load_tokenizer(checkpoint.folder, trust)(texts)["input_ids"]
     if max(map(max, rows)) >= vocabulary:
-        raise ValueError(f"its ids exceed the model's vocabulary of {vocabulary}")
+        raise InputError(f"its ids exceed the model's vocabulary of {vocabulary}")
     return rows

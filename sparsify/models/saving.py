@@ -20,6 +20,8 @@ def save_copy(checkpoint: Checkpoint, changed: Mapping[str, torch.Tensor], folde
     for name, key in checkpoint.keys.items():
         stored = checkpoint.files[key].tensors[key]
         tensor = changed.get(name, stored).detach().to(stored.dtype).contiguous()
+        if tensor.dtype == torch.float16 and not tensor.isfinite().all():
+            raise SparsifyError(f"After pruning, {name} does not fit in fp16.", "Save the model in fp32 first.")
         # Tied weights from a pickle share memory, which safetensors refuses.
         tensors[key] = tensor.clone() if tensor.data_ptr() in storages else tensor
         storages.add(tensor.data_ptr())

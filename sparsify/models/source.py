@@ -12,7 +12,15 @@ from sparsify.models.architectures import architecture_of
 from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, module_folders, read_json, shards
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FILE_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json", ".onnx")
+_CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
+_FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, ".onnx")
+
+
+def is_onnx(model: str | Path) -> bool:
+    path = absolute(model)
+    return (path.suffix == ".onnx" and not path.is_dir()) or (
+        path.is_file() and path.suffix not in _CHECKPOINT_SUFFIXES
+    )
 
 
 def locate(model: str | Path, revision: str | None = None) -> tuple[Path, Path | None]:
@@ -28,6 +36,16 @@ def locate(model: str | Path, revision: str | None = None) -> tuple[Path, Path |
         with step(f"Fetching {model}"):
             path = _download(str(model), revision)
     return path, _weights_in(path)
+
+
+def locate_tokenizer(name: str | Path) -> Path:
+    path = absolute(name)
+    if path.exists():
+        return path if path.is_dir() else path.parent
+    if not _could_be_hub_id(name):
+        raise InputError(f"The tokenizer {name} does not exist.", "Give a model folder or a Hub id.")
+    with step(f"Fetching the tokenizer of {name}"):
+        return _snapshot(str(name), None, SIDE_PATTERNS)
 
 
 def _weights_in(folder: Path) -> Path | None:

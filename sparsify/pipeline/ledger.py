@@ -1,24 +1,14 @@
 """Remembers what each stage of a run was made from, so that a finished stage is neither redone nor stale."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from sparsify.core.digests import digest
 from sparsify.core.errors import InputError
 from sparsify.core.manifest import MANIFEST_NAME, damaged_manifest, read_manifest, write_manifest
 from sparsify.core.outputs import staged_files
 from sparsify.core.progress import log
-
-
-def digest(paths: Iterable[Path]) -> str | None:
-    """A hash of the files' names and contents, or None if there are none."""
-    total = hashlib.sha256()
-    files = [file for file in paths if file.is_file()]
-    for file in files:
-        with file.open("rb") as stream:
-            total.update(file.name.encode(errors="replace") + hashlib.file_digest(stream, "sha256").digest())
-    return total.hexdigest() if files else None
 
 
 class Ledger:

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from sparsify.core.errors import InputError, require_choice, suggestion
 from sparsify.core.outputs import absolute
 from sparsify.core.shapes import Range, parse_range
+from sparsify.data.examples import BUILTIN
 from sparsify.engine.backends import BACKENDS
 from sparsify.engine.polygraphy_cli import parse_architectures
 from sparsify.exporting.exporter import PRECISIONS
-from sparsify.pruning.pruner import METHODS
+from sparsify.pruning.options import METHODS, default_method
 
 _SHIPPED = Path(__file__).parent / "recipes"
 _CHOICES = {"method": METHODS, "precision": PRECISIONS, "backend": BACKENDS}
@@ -27,12 +28,28 @@ class Recipe(BaseModel):
     model: str = Field(min_length=1)
     revision: str | None = None
     output: str | None = None
-    method: str = "asp"
+    data: str | None = Field(None, min_length=1)
+    text_column: str | None = None
+    pair_column: str | None = None
+    label_column: str | None = None
+    max_length: int | None = None
+    samples: int | None = Field(None, gt=0)
+    method: str | None = None
     include: list[str] = []
     exclude: list[str] = []
+    permute: bool = False
+    sensitivity: bool = False
+    keep_dense: int = Field(0, ge=0)
+    recover: bool = False
+    recover_steps: int | None = Field(None, gt=0)
+    recover_minutes: float | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0)
+    device: str = "auto"
     precision: str = "fp16"
     pack_qkv: bool | None = None
     tolerance: float | None = Field(None, gt=0, lt=1)
+    eval_data: str | None = Field(None, min_length=1)
+    max_drop: float | None = Field(None, ge=0)
     backend: str = "auto"
     batch: Range | None = None
     seq: Range | None = None
@@ -41,8 +58,9 @@ class Recipe(BaseModel):
 
     @field_validator(*_CHOICES)
     @classmethod
-    def _one_of_the_choices(cls, value: str, info: ValidationInfo) -> str:
-        require_choice(str(info.field_name), value, _CHOICES[str(info.field_name)])
+    def _one_of_the_choices(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value is not None:
+            require_choice(str(info.field_name), value, _CHOICES[str(info.field_name)])
         return value
 
     @field_validator("batch", "seq", mode="before")
@@ -98,24 +116,24 @@ def find_recipe(recipe: str | Path) -> Path:
     )
 
 
-def load_recipe(path: Path, model: str | Path | None = None) -> Recipe:
-    """Read a recipe, with `model` in place of its own if given. Its paths are relative to its folder."""
-    values = _read_yaml(path)
-    if model is not None:
-        values |= {"model": str(model), "revision": None}
+def load_recipe(path: Path, **overrides: str | Path | None) -> Recipe:
+    """Read a recipe, whose paths are relative to its folder. An override's path is relative to the working folder."""
+    given = {key: str(value) for key, value in overrides.items() if value is not None}
+    values = _read_yaml(path) | given | ({"revision": None} if "model" in given else {})
     try:
         recipe = Recipe.model_validate(values)
     except ValidationError as error:
         raise _explain(error, path) from error
     except InputError as error:
         raise InputError(f"In the recipe {path}: {error.cause}", error.fix) from error
-    local = absolute(model if model is not None else path.parent / Path(recipe.model).expanduser())
-    return recipe.model_copy(
-        update={
-            "model": str(local) if local.exists() else recipe.model,
-            "output": recipe.output and str(absolute(path.parent / Path(recipe.output).expanduser())),
-        }
-    )
+    if recipe.max_drop is not None and recipe.eval_data is None:
+        raise InputError(f"The recipe {path} has max_drop but no eval_data.", "Add labelled data, or pass --eval-data.")
+    resolved = {"method": recipe.method or default_method(recipe.data)}
+    for key in ("model", "output", "data", "eval_data"):
+        if (value := getattr(recipe, key)) and not (key.endswith("data") and value == BUILTIN):
+            local = absolute(value if key in given else path.parent / Path(value).expanduser())
+            resolved[key] = str(local) if key != "model" or local.exists() else value
+    return recipe.model_copy(update=resolved)
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparsify.core.errors import InputError, UnavailableError
+from sparsify.core.launch import launched_processes
 from sparsify.core.manifest import MANIFEST_NAME, Result, to_json
-from sparsify.core.outputs import absolute, protect_inputs, staged_files, workspace
+from sparsify.core.outputs import absolute, protect_inputs, workspace, write_text
 from sparsify.core.progress import log
+from sparsify.data.examples import Columns, read_examples
 from sparsify.engine.backends import builds_with_rtx, choose_backend
-from sparsify.engine.builder import BuildResult, build
-from sparsify.engine.job import LAYERS, LOG, PLAN
-from sparsify.exporting.exporter import ExportResult, export, export_files
-from sparsify.models.checkpoint import Checkpoint, open_checkpoint
-from sparsify.models.files import side_files
-from sparsify.pipeline.ledger import Ledger, digest
+from sparsify.engine.job import PLAN
+from sparsify.evaluation.evaluator import EvalResult
+from sparsify.models.checkpoint import open_checkpoint
+from sparsify.pipeline.ledger import Ledger
 from sparsify.pipeline.recipe import Recipe, find_recipe, load_recipe
-from sparsify.pruning.pruner import PruneResult, prune
+from sparsify.pipeline.stages import StageResult, Stages
 from sparsify.reporting.reporter import ReportResult, report
-
-StageResult = PruneResult | ExportResult | BuildResult
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class RunResult(Result):
     plan: Path
     reused: list[str]  # the stages that an earlier run had finished
     stages: dict[str, StageResult]  # those done now
+    evaluation: EvalResult | None
     report: ReportResult
 
 
@@ -38,14 +37,20 @@ def run(
     output: str | Path | None = None,
     *,
     model: str | Path | None = None,
+    data: str | Path | None = None,
+    eval_data: str | Path | None = None,
     trust_remote_code: bool = False,
     force: bool = False,
     on_stage: Callable[[StageResult], None] | None = None,
 ) -> RunResult:
-    """Prune, export, build and report. Run again, it goes on after the last finished stage."""
+    """Prune, export, evaluate, build and report. Run again, it goes on after the last finished stage."""
+    if launched_processes() > 1:
+        raise InputError("`run` works in one process.", "For several, launch `sparsify prune --recover`.")
     path = find_recipe(recipe)
-    settings = load_recipe(path, model)
+    settings = load_recipe(path, model=model, data=data, eval_data=eval_data)
     folder = absolute(output or settings.output or Path("runs") / path.stem)
+    if settings.eval_data:  # a mistake in it must not wait for the pruning
+        read_examples(settings.eval_data, Columns(settings.text_column, settings.pair_column, settings.label_column))
     checkpoint = open_checkpoint(settings.model, settings.revision)
     protect_inputs(folder, checkpoint.paths)
     if folder.is_file() or (_holds_files(folder) and not (folder / MANIFEST_NAME).is_file()):
@@ -61,7 +66,7 @@ def run(
 
     def finished(name: str, result: StageResult) -> None:
         done[name] = result
-        _write(folder / "recipe.yaml", settings.to_yaml(), unless=path)
+        _save_recipe(settings, folder / "recipe.yaml", path)
         if on_stage is not None:
             on_stage(result)
 
@@ -70,51 +75,14 @@ def run(
         existed = folder.exists()
         folder.mkdir(exist_ok=True)
         try:
-            _run_stages(settings, checkpoint, folder, ledger, trust_remote_code, finished)
+            evaluation = Stages(settings, checkpoint, folder, ledger, trust_remote_code, finished).run()
         except BaseException:
             _remove_if_fruitless(folder, keep_folder=existed)
             raise
         verdicts = report(folder / "engine", require_sparse=settings.require_sparse)
-        _write(folder / "recipe.yaml", settings.to_yaml(), unless=path)
-        _write(folder / "report.json", to_json(verdicts.to_dict()))
-    return RunResult(verdicts.ok, folder, folder / "engine" / PLAN, ledger.reused, done, verdicts)
-
-
-def _run_stages(
-    recipe: Recipe,
-    checkpoint: Checkpoint,
-    folder: Path,
-    ledger: Ledger,
-    trust_remote_code: bool,
-    finished: Callable[[str, StageResult], None],
-) -> None:
-    pruned, onnx, engine = folder / "pruned", folder / "model.onnx", folder / "engine"
-
-    options = recipe.model_dump(mode="json", include={"method", "include", "exclude", "revision"})
-    pruned_digest = ledger.ensure(
-        "prune",
-        {"model": digest([*checkpoint.paths, *side_files(checkpoint.folder)]), **options},
-        files=lambda: [pruned / "model.safetensors", *side_files(pruned)],
-        make=lambda: finished(
-            "prune", prune(checkpoint, pruned, **options, trust_remote_code=trust_remote_code, force=True)
-        ),
-    )
-    options = recipe.model_dump(mode="json", include={"precision", "pack_qkv", "tolerance"})
-    onnx_digest = ledger.ensure(
-        "export",
-        {"pruned model": pruned_digest, **options},
-        files=lambda: export_files(onnx)[:2] if onnx.exists() else [],
-        make=lambda: finished(
-            "export", export(pruned, onnx, **options, trust_remote_code=trust_remote_code, force=True)
-        ),
-    )
-    options = recipe.model_dump(mode="json", include={"backend", "batch", "seq", "arch"})
-    ledger.ensure(
-        "build",
-        {"ONNX file": onnx_digest, **options, "backend": choose_backend(recipe.backend)[0]},
-        files=lambda: [engine / name for name in (PLAN, LAYERS, LOG, MANIFEST_NAME)],
-        make=lambda: finished("build", build(onnx, engine, **options, force=True)),
-    )
+        _save_recipe(settings, folder / "recipe.yaml", path)
+        write_text(folder / "report.json", to_json(verdicts.to_dict()))
+    return RunResult(verdicts.ok, folder, folder / "engine" / PLAN, ledger.reused, done, evaluation, verdicts)
 
 
 def _holds_files(folder: Path) -> bool:
@@ -130,8 +98,6 @@ def _remove_if_fruitless(folder: Path, keep_folder: bool) -> None:
                 folder.rmdir()
 
 
-def _write(path: Path, text: str, unless: Path | None = None) -> None:
-    """Replace `path` in one step, unless it is the input `unless`."""
-    if unless is None or path.resolve() != unless.resolve():
-        with staged_files(path) as folder:
-            (folder / path.name).write_text(text, encoding="utf-8")
+def _save_recipe(recipe: Recipe, target: Path, source: Path) -> None:
+    if target.resolve() != source.resolve():
+        write_text(target, recipe.to_yaml())

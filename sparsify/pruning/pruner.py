@@ -1,30 +1,28 @@
 """`prune`: from a checkpoint to a 2:4 checkpoint."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sparsify.core.errors import GateError, require_choice
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.launch import is_first_process, launched_processes
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
 from sparsify.core.outputs import absolute, require_free_folder, staged_folder
-from sparsify.core.pattern import judge
-from sparsify.core.progress import step
 from sparsify.core.selection import Selection
-from sparsify.models.checkpoint import Checkpoint, open_checkpoint, role_of
+from sparsify.data.examples import Columns, data_path, read_examples
+from sparsify.models.checkpoint import Checkpoint, open_checkpoint
+from sparsify.pruning.options import Options, default_method
 
 if TYPE_CHECKING:
-    import torch
-
     from sparsify.evaluation.drift import Drift
-
-METHODS = ("asp",)
-
-_MAGNITUDE_WARNING = (
-    "Magnitude pruning alone loses accuracy, often much of it. "
-    "This model needs retraining or calibration before you rely on it."
-)
+    from sparsify.pruning.corpus import DataUsed
+    from sparsify.pruning.permutation import Permutation
+    from sparsify.pruning.procedure import Outcome
+    from sparsify.pruning.recovery import Recovery
+    from sparsify.pruning.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,11 @@ class PruneResult(Result):
     layers: list[Linear]
     skipped: list[Skipped]
     drift: "Drift"
+    data: "DataUsed | None"
+    sensitivity: "list[Sensitivity]"
+    permutation: "Permutation | None"
+    singular: list[str]
+    recovery: "Recovery | None"
     notes: list[str]
 
 
@@ -44,66 +47,120 @@ def prune(
     output: str | Path,
     *,
     method: str | None = None,
+    data: str | Path | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    tokenizer: str | Path | None = None,
+    samples: int | None = None,
+    max_length: int | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    permute: bool = False,
+    sensitivity: bool = False,
+    keep_dense: int = 0,
+    recover: bool = False,
+    recover_steps: int | None = None,
+    recover_minutes: float | None = None,
+    seed: int = 0,
+    device: str = "auto",
     revision: str | None = None,
     trust_remote_code: bool = False,
     force: bool = False,
 ) -> PruneResult:
-    """Write a copy of `model` to the folder `output`, with the encoder's Linears pruned to 2:4."""
-    method = method or "asp"
-    require_choice("method", method, METHODS)
+    """Write a copy of `model` to the folder `output`, with the encoder's Linears pruned to 2:4.
+
+    `method` is `best` if there is `data`, and `asp` if not.
+    """
     selection = Selection(include, exclude)
+    options = Options(
+        method=method or default_method(data),
+        data=None if data is None else str(data),
+        columns=Columns(text_column, pair_column),
+        tokenizer=None if tokenizer is None else str(tokenizer),
+        samples=samples,
+        max_length=max_length,
+        include=selection.include,
+        exclude=selection.exclude,
+        permute=permute,
+        sensitivity=sensitivity,
+        keep_dense=keep_dense,
+        recover=recover,
+        recover_steps=recover_steps,
+        recover_minutes=recover_minutes,
+        seed=seed,
+        revision=revision,
+    )
+    if launched_processes() > 1 and not recover:
+        raise InputError("Only --recover can use several processes.", "Add it, or start one process.")
     output = absolute(output)
+    examples = [] if options.data is None else read_examples(options.data, options.columns)
     checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model, revision)
-    require_free_folder(output, checkpoint.paths, force)
 
-    with staged_folder(output) as folder:
-        with step(f"Loading {checkpoint.source}"):
-            # torch takes seconds to import, so mistakes in the arguments are reported first.
-            from sparsify.evaluation.drift import drift_between, observe
-            from sparsify.models.loading import load_model
-            from sparsify.models.samples import load_samples
-            from sparsify.models.saving import save_copy
-            from sparsify.pruning.magnitude import prune_by_magnitude
-            from sparsify.pruning.planning import plan
+    with ExitStack() as stack:
+        folder = None
+        if is_first_process():
+            require_free_folder(
+                output, [*checkpoint.paths, *([data_path(options.data)] if options.data else [])], force
+            )
+            folder = stack.enter_context(staged_folder(output))
+        # torch takes seconds to import, so mistakes in the arguments are reported first.
+        from sparsify.pruning.procedure import Procedure
+        from sparsify.pruning.team import join_team
 
-            network = load_model(checkpoint, trust_remote_code)
-            weights, skipped = plan(checkpoint, network, selection)
-            samples = load_samples(checkpoint, network, trust_remote_code)
-        with step(f"Pruning {len(weights)} layers and measuring the drift"):
-            dense = observe(network, samples)
-            prune_by_magnitude(weights)
-            drift = drift_between(dense, observe(network, samples), samples)
-            layers = [_verified(checkpoint, name, weight) for name, weight in weights.items()]
-        with step("Saving"):
-            save_copy(checkpoint, {f"{name}.weight": weight for name, weight in weights.items()}, folder)
-        model_type = checkpoint.config["model_type"]
-        write_manifest(
-            folder / MANIFEST_NAME,
-            "prune",
-            source=checkpoint.source,
-            options={
-                "method": method,
-                "include": selection.include,
-                "exclude": selection.exclude,
-                "revision": revision,
-            },
-            libraries=["torch", "transformers", "safetensors"],
-            model_type=model_type,
-            head=checkpoint.head,
-            layers=layers,
-            skipped=skipped,
-            drift=drift,
+        with join_team(device) as team:
+            procedure = Procedure(checkpoint, options, output, team, trust_remote_code)
+            result = _result(procedure.run(examples, folder), checkpoint, options, output)
+        if folder is not None:
+            facts = {key: value for key, value in vars(result).items() if key not in ("output", "method", "notes")}
+            libraries = ["torch", "transformers", "safetensors"]
+            manifest = folder / MANIFEST_NAME
+            write_manifest(
+                manifest, "prune", source=checkpoint.source, options=vars(options), libraries=libraries, **facts
+            )
+    procedure.finish()
+    return result
+
+
+def _result(outcome: "Outcome", checkpoint: Checkpoint, options: Options, output: Path) -> PruneResult:
+    return PruneResult(
+        output=output,
+        method=options.method,
+        model_type=checkpoint.config["model_type"],
+        head=checkpoint.head,
+        layers=outcome.layers,
+        skipped=outcome.skipped,
+        drift=outcome.drift,
+        data=outcome.data,
+        sensitivity=outcome.one_shot.sensitivity,
+        permutation=outcome.one_shot.permutation,
+        singular=outcome.one_shot.singular,
+        recovery=outcome.recovery,
+        notes=_notes(outcome, options),
+    )
+
+
+def _notes(outcome: "Outcome", options: Options) -> list[str]:
+    facts, notes = outcome.one_shot, []
+    if options.method == "asp" and not options.recover:
+        notes.append(
+            "Magnitude pruning alone loses accuracy, often much of it. This model needs retraining or calibration "
+            "before you rely on it: try --data FILE with --method best."
         )
-    return PruneResult(output, method, model_type, checkpoint.head, layers, skipped, drift, [_MAGNITUDE_WARNING])
-
-
-def _verified(checkpoint: Checkpoint, name: str, weight: "torch.Tensor") -> Linear:
-    is_2_4, reason = judge(weight.numpy(), reduction_axis=1, output_axis=0)
-    if not is_2_4:
-        raise GateError(f"{name} is not 2:4 after pruning: {reason}.", "This is a bug in sparsify; please report it.")
-    key = checkpoint.keys.get(f"{name}.weight")  # a tied weight is stored under its twin's key
-    dtype = checkpoint.files[key].tensors[key].dtype if key else weight.dtype
-    shape = weight.shape[0], weight.shape[1]
-    return Linear(name, role_of(name), shape, str(dtype).removeprefix("torch."), is_2_4, reason)
+    if options.data is not None and not options.reads_data:
+        notes.append("The method asp does not use the data.")
+    if facts.singular:
+        notes.append(
+            f"The Hessian of {name_some(facts.singular)} is singular, or nearly: on this data some inputs are constant "
+            "or follow from others. It was damped, which keeps the weights near the dense ones there."
+        )
+    if facts.uncalibrated:
+        notes.append(f"Outside the blocks, so pruned by magnitude: {name_some(facts.uncalibrated)}.")
+    if facts.kept_dense:
+        notes.append("Give `check` an --exclude for each layer that was kept dense.")
+    if facts.residual_order:
+        notes.append("The hidden states' channels are permuted. The head's outputs are not.")
+    elif facts.permutation:
+        notes.append("The residual stream is this model's output, so only MLP and value channels were permuted.")
+    if outcome.recovery and not outcome.recovery.kept:
+        notes.append("Recovery did not help on the held-out texts, so it was undone. Try more data or more steps.")
+    return notes

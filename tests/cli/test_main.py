@@ -32,7 +32,8 @@ def test_light_commands_import_neither_torch_nor_tensorrt(bert_onnx, bert_engine
 
 def test_help_lists_every_public_function_as_a_command(cli):
     text = cli("--help").out
-    assert all(f" {name} " in text for name in sparsify.__all__ if name.islower() and name.isalpha())
+    functions = [name for name in sparsify.__all__ if name.islower() and name.isalpha()]
+    assert all(f" {name.replace('evaluate', 'eval')} " in text for name in functions)
     assert cli("--version").out == f"sparsify {sparsify.__version__}\n"
 
 

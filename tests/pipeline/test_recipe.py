@@ -20,6 +20,8 @@ from sparsify.pipeline.recipe import find_recipe, load_recipe
         ("model: a\ntrust_remote_code: true", "unknown key 'trust_remote_code'"),
         ("model: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("model: [a", "Cannot read the recipe"),
+        ("model: a\nmax_drop: 1", "max_drop but no eval_data"),
+        ("model: a\neval_data: gone.csv", "gone.csv does not exist"),
         ("", "holds no keys"),
     ],
 )
@@ -49,8 +51,9 @@ def test_short_forms_windows_files_and_relative_paths(tmp_path, encoding):
     assert (recipe.batch, recipe.seq, recipe.exclude, recipe.arch) == ((8, 8, 8), (1, 2, 3), ["query"], ["sm86"])
 
 
-def test_a_saved_recipe_reads_back_the_same(tmp_path):
-    recipe = load_recipe(find_recipe("quickstart"))
+@pytest.mark.parametrize("name", ["quickstart", "classification", "question-answering", "ner", "embeddings"])
+def test_a_shipped_recipe_calibrates_and_reads_back_the_same_when_saved(tmp_path, name):
+    recipe = load_recipe(find_recipe(name))
     (tmp_path / "saved.yaml").write_text(recipe.to_yaml())
     assert load_recipe(tmp_path / "saved.yaml") == recipe
-    assert recipe.model == "sentence-transformers/all-MiniLM-L6-v2"
+    assert (recipe.method, recipe.data) == ("best", "builtin")

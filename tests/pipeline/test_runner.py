@@ -9,8 +9,9 @@ from huggingface_hub import errors, hf_hub_download
 
 import sparsify
 from sparsify.engine import backends
-from sparsify.pipeline import runner
+from sparsify.pipeline import stages
 from tests.support.models import save_tiny
+from tests.support.texts import labelled_by, made_up_pairs, write_rows
 
 STAGES = ["prune", "export", "build"]
 
@@ -95,7 +96,7 @@ def test_a_stage_interrupted_after_its_files_arrived_is_not_redone(dense_bert, f
 
     shutil.rmtree(finished / "engine")
     recipe = write_recipe(tmp_path, dense_bert)
-    monkeypatch.setattr(runner, "build", build_then_interrupt)
+    monkeypatch.setattr(stages, "build", build_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
         sparsify.run(recipe)
     assert sparsify.run(recipe).reused == STAGES
@@ -116,6 +117,29 @@ def test_a_run_that_fails_in_its_first_stage_leaves_nothing(dense_bert, tmp_path
     assert list(tmp_path.iterdir()) == [recipe]
 
 
+def test_max_drop_stops_a_run_before_the_build_and_a_new_limit_needs_no_new_measurement(
+    cli, dense_bert, texts, tmp_path
+):
+    labelled = write_rows(tmp_path / "dev.jsonl", labelled_by(dense_bert, made_up_pairs(200, seed=2)))
+    options = {"data": str(texts), "method": "wanda", "eval_data": labelled.name}
+    outcome = cli("run", write_recipe(tmp_path, dense_bert, max_drop=0, **options))
+    assert (outcome.code, "max_drop allows 0" in outcome.err) == (3, True)
+    assert not (tmp_path / "run" / "engine").exists()
+    assert cli("run", tmp_path / "tiny.yaml").code == 3
+
+    result = sparsify.run(write_recipe(tmp_path, dense_bert, max_drop=100, **options))
+    assert result.reused == ["prune", "export", "eval"]
+    assert result.evaluation.ok
+    assert result.evaluation.drop == 100 - result.evaluation.scores["accuracy"] > 0
+    assert result.plan.exists()
+
+    write_rows(labelled, made_up_pairs(3, seed=3))
+    with pytest.raises(sparsify.InputError, match=r"eval stage .* different eval_data"):
+        sparsify.run(tmp_path / "tiny.yaml")
+    with pytest.raises(sparsify.InputError, match=r"prune stage .* different data"):
+        sparsify.run(tmp_path / "tiny.yaml", data=labelled)
+
+
 def test_a_strangers_folder_is_refused(dense_bert, tmp_path):
     with pytest.raises(sparsify.InputError, match="not an earlier run"):
         sparsify.run(write_recipe(tmp_path, dense_bert), tmp_path, force=True)
@@ -129,6 +153,7 @@ def test_the_quickstart_on_its_real_model(tmp_path):
     result = sparsify.run("quickstart", tmp_path)
     assert result.stages["build"].sparse_weights
     assert result.report.summary == {"sparse": 0, "dense": 0, "undecided": 36, "unknown": 0}
+    assert result.stages["prune"].drift.cosine > 0.9
     assert result.report.attention.fused == 6
     assert result.report.engine_layers <= 64
     assert (tmp_path / "pruned" / "1_Pooling" / "config.json").exists()

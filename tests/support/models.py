@@ -31,9 +31,9 @@ def tiny_model(model_type="bert", head="encoder", hidden=HIDDEN, intermediate=12
     model_class = getattr(transformers, ARCHITECTURES[model_type].class_prefix + CLASS_SUFFIXES[head])
     torch.manual_seed(seed)
     model = model_class(model_class.config_class(**sizes | settings | overrides)).eval()
-    for name, parameter in model.named_parameters():
-        if name.endswith("bias"):  # the exporter drops a bias of zeros, which no trained model has
-            torch.nn.init.normal_(parameter, std=0.05)
+    for parameter in model.parameters():
+        if parameter.ndim == 1:  # no trained model has biases of zeros or norms of ones, which hide mistakes
+            parameter.detach().add_(0.05 * torch.randn_like(parameter))
     return model
 
 
@@ -42,7 +42,8 @@ def save_tokenizer(folder):
     tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 0))
-    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]", unk_token="[UNK]")
+    specials = {"pad_token": "[PAD]", "unk_token": "[UNK]", "mask_token": "[MASK]"}
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **specials)
     wrapped.save_pretrained(folder)
 
 

@@ -1,0 +1,146 @@
+"""apex's calls and arguments."""
+
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from sparsify.asp.patterns import MaskCalculator, calculator_for
+from sparsify.asp.state import Masked, ModelState, parameters_of
+from sparsify.core.errors import InputError
+from sparsify.core.selection import shape_problem
+
+_WEIGHTS: dict[type, Sequence[str]] = {
+    **dict.fromkeys((nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d), ("weight",)),
+    nn.MultiheadAttention: ("q_proj_weight", "k_proj_weight", "v_proj_weight", "in_proj_weight"),
+}
+
+
+class ASP:
+    """Where apex allows one model in a process, this allows any number.
+
+    A call that names no `model` acts on the one initialised last.
+    """
+
+    _models: ClassVar["weakref.WeakKeyDictionary[nn.Module, ModelState]"] = weakref.WeakKeyDictionary()
+    _latest: ClassVar[nn.Module | None] = None
+
+    @classmethod
+    def init_model_for_pruning(
+        cls,
+        model: nn.Module,
+        mask_calculator: str | MaskCalculator = "m4n2_1d",
+        verbosity: int = 3,
+        whitelist: Sequence[type] = tuple(_WEIGHTS),
+        allowed_layer_names: Collection[str] | None = None,
+        disallowed_layer_names: Collection[str] = (),
+        allow_recompute_mask: bool = False,
+        custom_layer_dict: Mapping[type, Sequence[str]] | None = None,
+        allow_permutation: bool = True,
+        *,
+        save_masks: bool = True,
+    ) -> None:
+        """Give the model its masks, all ones. Without `save_masks`, they stay out of its state dict."""
+        if model in cls._models:
+            raise InputError("This model is already initialised for ASP.", "Call init_model_for_pruning once for it.")
+        known = _WEIGHTS | dict(custom_layer_dict or {})
+        if unknown := [kind for kind in whitelist if not issubclass(kind, tuple(known))]:
+            raise InputError(f"ASP does not know the weights of {unknown[0]}.", "Name them in custom_layer_dict.")
+        calculate = calculator_for(mask_calculator) if isinstance(mask_calculator, str) else mask_calculator
+        state = ModelState([], calculate, verbosity, allow_permutation)
+        kinds = (*whitelist, *(custom_layer_dict or {}))
+        for name, module in model.named_modules():
+            allowed = allowed_layer_names is None or name in allowed_layer_names
+            if issubclass(type(module), kinds) and allowed and name not in disallowed_layer_names:
+                state.masked += _prunable(name, module, known, state)
+        for each in state.masked:
+            each.attach(allow_recompute_mask, save_masks)
+        if not state.masked:
+            state.say(1, "No layer of this model can be pruned.")
+        cls._models[model], cls._latest = state, model
+
+    @classmethod
+    def already_init_asp_model(cls, model: nn.Module | None = None) -> bool:
+        return cls._latest is not None if model is None else model in cls._models
+
+    @classmethod
+    def init_optimizer_for_pruning(cls, optimizer: Any) -> None:
+        """Make each step keep the masks, for every initialised model whose weights the optimizer has."""
+        while hasattr(optimizer, "optimizer"):  # accelerate's wrapper
+            optimizer = optimizer.optimizer
+        trained = set(map(id, parameters_of(optimizer)))
+        states = [state for state in cls._models.values() if any(id(x.weight) in trained for x in state.masked)]
+        if not states and (cls._latest is None or cls._models[cls._latest].masked):
+            raise InputError(
+                "The optimizer has no weight with a mask.", "Call init_model_for_pruning on its model first."
+            )
+        for state in states:
+            if optimizer not in state.optimizers:
+                state.guard(optimizer)
+
+    @classmethod
+    @torch.no_grad()
+    def compute_sparse_masks(cls, model: nn.Module | None = None) -> None:
+        """Turn sparsity on, or recompute it from the dense weights."""
+        model, state = cls._find(model)
+        for each in state.masked:
+            each.restore()
+        if state.allow_permutation:
+            from sparsify.asp.permuting import permute_known_encoders
+
+            permute_known_encoders(model, state)
+        for each in state.masked:
+            each.prune(state.calculate)
+            state.say(2, f"{each.label} is {1 - each.mask.float().mean():.0%} sparse.")
+
+    @classmethod
+    @torch.no_grad()
+    def restore_pruned_weights(cls, model: nn.Module | None = None) -> None:
+        """Turn sparsity off. Needs `allow_recompute_mask`."""
+        for each in cls._find(model)[1].masked:
+            each.restore()
+
+    @classmethod
+    def is_sparsity_enabled(cls, model: nn.Module | None = None) -> bool:
+        sparse = {not each.mask.all() for each in cls._find(model)[1].masked}
+        if len(sparse) > 1:
+            raise InputError("Only some of the model's masks are computed.", "Load a checkpoint that has them all.")
+        return True in sparse
+
+    @classmethod
+    def prune_trained_model(cls, model: nn.Module, optimizer: Any) -> None:
+        cls.init_model_for_pruning(model, verbosity=2, whitelist=(nn.Linear, nn.Conv2d, nn.MultiheadAttention))
+        cls.init_optimizer_for_pruning(optimizer)
+        cls.compute_sparse_masks(model)
+
+    @classmethod
+    def set_permutation_saving_params(
+        cls, allow_permutation: bool = True, save_permutation_graph: bool = False, permutation_output_dir: str = "."
+    ) -> None:
+        _, state = cls._find(None)
+        state.allow_permutation = allow_permutation
+        if save_permutation_graph:
+            state.say(0, f"Permutation traces no graph, so none is saved in {permutation_output_dir}.")
+
+    @classmethod
+    def _find(cls, model: nn.Module | None) -> tuple[nn.Module, ModelState]:
+        model = cls._latest if model is None else model
+        if model is None or model not in cls._models:
+            raise InputError("The model is not initialised for ASP.", "Call init_model_for_pruning first.")
+        return model, cls._models[model]
+
+
+def _prunable(name: str, module: nn.Module, known: Mapping[type, Sequence[str]], state: ModelState) -> Iterator[Masked]:
+    wanted = known[next(kind for kind in type(module).__mro__ if kind in known)]
+    for parameter_name, parameter in module.named_parameters(recurse=False):
+        if parameter_name not in wanted:
+            continue
+        each = Masked(name, module, parameter_name)
+        problem = shape_problem(*parameter.shape[:2]) if parameter.ndim > 1 else "it is not a matrix"
+        if problem := problem or (None if parameter.requires_grad else "it is frozen"):
+            state.say(1, f"Skipping {each.label}: {problem}.")
+        else:
+            state.say(3, f"Sparsifying {each.label}, of shape {tuple(parameter.shape)}.")
+            yield each

@@ -1,0 +1,27 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or a checkpoint file.")]
+OutputFolder = Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Include = Annotated[list[str] | None, Option(metavar="PATTERN", help="Also take these layers. Repeatable.")]
+Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave these layers dense. Repeatable.")]
+Revision = Annotated[str | None, Option(help="A branch, tag or commit on the Hub.")]
+Trust = Annotated[bool, Option("--trust-remote-code", help="Run the Python code that the model ships.")]
+Force = Annotated[bool, Option("--force", help="Replace an old output.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Shapes = Annotated[str | None, Option(metavar="NAME:DxD,...", help="In trtexec's syntax.")]
+ModelOrOnnx = Annotated[str, Argument(metavar="MODEL|X.onnx", help="A checkpoint or an ONNX file.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+
+_DATA = "Data"
+DATA_HELP = "Text, CSV, TSV, JSON, JSON Lines or Parquet; or `builtin`."
+Data = Annotated[str | None, Option(metavar="FILE", help=DATA_HELP, rich_help_panel=_DATA)]
+Column = Annotated[str | None, Option(metavar="NAME", help="Default: by its usual names.", rich_help_panel=_DATA)]
+Tokenizer = Annotated[
+    str | None, Option(metavar="MODEL", help="If there is none beside the model.", rich_help_panel=_DATA)
+]
+Samples = Annotated[int | None, Option(metavar="N", help="Use N rows, drawn at random.", rich_help_panel=_DATA)]
+MaxLength = Annotated[int | None, Option(metavar="TOKENS", help="Cut longer texts.", rich_help_panel=_DATA)]

@@ -1,0 +1,1 @@
+"""From users' data files to batches of tokens."""

@@ -1,0 +1,128 @@
+"""From examples to sequences of tokens, in the form that the model's head expects."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from sparsify.core.errors import InputError, first_line
+from sparsify.core.progress import log
+from sparsify.data.examples import Example
+from sparsify.models.loading import quiet_transformers
+from sparsify.models.task import Task
+
+# SQuAD's usual windows.
+_QA_LENGTH, _QA_STRIDE = 384, 128
+_MASKED_SHARE = 0.15
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One sequence. A long context gives several, and so does a pair for an embedding model."""
+
+    example: Example
+    ids: list[int]
+    types: list[int]
+    special: list[int]
+    hidden_ids: dict[int, int]  # for a masked LM: the true id at each masked position
+    encoding: Any  # the tokenizer's, with offsets and word ids
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    tokenizer: Any
+    task: Task
+    max_length: int
+    vocabulary: int | None
+    token_types: int
+
+    def encode(self, examples: Iterable[Example], token_budget: int | None = None) -> list[Feature]:
+        """Stops after the example that reaches the budget."""
+        features: list[Feature] = []
+        cut: set[int] = set()
+        tokens = 0
+        remaining = iter(examples)
+        while (token_budget is None or tokens < token_budget) and (chunk := list(islice(remaining, _CHUNK))):
+            for example, encodings in zip(chunk, self._tokenize(chunk), strict=True):
+                if token_budget is not None and tokens >= token_budget:
+                    break
+                if any(encoding.overflowing for encoding in encodings):
+                    cut.add(example.row)
+                    if self._has_windows(example):
+                        encodings = [*encodings, *encodings[0].overflowing]
+                features += [self._feature(example, encoding) for encoding in encodings]
+                tokens += sum(map(len, encodings))
+        if cut:
+            fate = "split into windows" if self._has_windows(features[0].example) else "cut"
+            log.warning("%d texts are longer than %d tokens, and are %s.", len(cut), self.max_length, fate)
+        if self.vocabulary is not None and max(max(feature.ids) for feature in features) >= self.vocabulary:
+            raise InputError(
+                f"The tokenizer gives ids past the model's vocabulary of {self.vocabulary}.",
+                "Name the model's own tokenizer with --tokenizer.",
+            )
+        return features
+
+    def _has_windows(self, example: Example) -> bool:
+        return self.task.head == "question-answering" and example.pair is not None
+
+    def _tokenize(self, examples: Sequence[Example]) -> list[list[Any]]:
+        words = isinstance(examples[0].text, tuple)
+        texts = [list(example.text) if words else example.text for example in examples]
+        pairs = [example.pair.split() if words else example.pair for example in examples if example.pair is not None]
+        options: dict[str, Any] = {"truncation": True, "max_length": self.max_length, "is_split_into_words": words}
+        if self._has_windows(examples[0]):
+            options |= {"truncation": "only_second", "stride": min(_QA_STRIDE, self.max_length // 3)}
+            texts = self._shortened(texts, words)
+        apart = self.task.head == "encoder" or not pairs
+        try:
+            with quiet_transformers():
+                calls = [(side,) for side in (texts, pairs) if side] if apart else [(texts, pairs)]
+                sides = [self.tokenizer(*call, **options).encodings for call in calls]
+        except Exception as error:  # tokenizers raises a bare Exception
+            raise InputError(f"The tokenizer failed ({first_line(error)}).", "Check it, and --max-length.") from error
+        return [list(encodings) for encodings in zip(*sides, strict=True)]
+
+    def _shortened(self, questions: list[Any], words: bool) -> list[Any]:
+        """A question must leave room for its context."""
+        limit = self.max_length // 3
+        encodings = self.tokenizer(
+            questions, add_special_tokens=False, truncation=True, max_length=limit, is_split_into_words=words
+        ).encodings
+        if long := sum(bool(encoding.overflowing) for encoding in encodings):
+            log.warning("%d questions are longer than %d tokens, and are cut.", long, limit)
+        return [
+            question[: each.word_ids[-1] if words else each.offsets[-1][1]] if each.overflowing else question
+            for question, each in zip(questions, encodings, strict=True)
+        ]
+
+    def _feature(self, example: Example, encoding: Any) -> Feature:
+        ids, special = encoding.ids, encoding.special_tokens_mask
+        hidden = {}
+        if self.task.head == "masked-lm":
+            # Seeded by the row, so that two models are asked the same.
+            places = [place for place, is_special in enumerate(special) if not is_special]
+            count = min(len(places), max(1, round(_MASKED_SHARE * len(places))))
+            hidden = {place: ids[place] for place in sorted(random.Random(example.row).sample(places, count))}
+            ids = [self.tokenizer.mask_token_id if place in hidden else token for place, token in enumerate(ids)]
+        types = [min(kind, self.token_types - 1) for kind in encoding.type_ids]
+        return Feature(example, ids, types, special, hidden, encoding)
+
+
+def text_encoder(
+    tokenizer: Any,
+    task: Task,
+    positions: int,
+    vocabulary: int | None,
+    token_types: int = 2,
+    max_length: int | None = None,
+) -> TextEncoder:
+    if max_length is not None and not 16 <= max_length <= positions:
+        raise InputError(f"--max-length cannot be {max_length}.", f"Give a length from 16 to {positions}.")
+    if not tokenizer.is_fast:
+        raise InputError("The tokenizer gives no offsets.", "Name one with a tokenizer.json with --tokenizer.")
+    if task.head == "masked-lm" and tokenizer.mask_token_id is None:
+        raise InputError("The tokenizer of this masked LM has no mask token.", "Name its own with --tokenizer.")
+    usual = _QA_LENGTH if task.head == "question-answering" else task.max_length or positions
+    return TextEncoder(tokenizer, task, max_length or min(usual, positions), vocabulary, token_types)

@@ -1,0 +1,145 @@
+"""From a file's rows to examples: a text, perhaps a second one, perhaps a label."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from sparsify.core.errors import InputError, name_some, suggestion
+from sparsify.core.outputs import absolute
+from sparsify.core.progress import log
+from sparsify.data.tables import Row, column_key, read_rows
+
+BUILTIN = "builtin"
+
+_PAIRS = (
+    ("question", "context"),
+    ("text", "text_pair"),
+    ("sentence1", "sentence2"),
+    ("sentence_1", "sentence_2"),
+    ("sentence_a", "sentence_b"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
+    ("query", "document"),
+)
+_WORD_LISTS = ("tokens", "words")
+_TEXTS = (*_WORD_LISTS, "text", "sentence", "content", "review", "document")
+_LABELS = ("answers", "ner_tags", "tags", "label", "labels", "answer", "score", "similarity", "sentiment", "target")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Those that are None are found by their usual names."""
+
+    text: str | None = None
+    pair: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int  # from 1, not counting a header
+    text: str | tuple[str, ...]  # a tuple is a list of words
+    pair: str | None
+    label: Any
+
+
+def data_path(data: str | Path) -> Path:
+    return Path(__file__).with_name("builtin.jsonl") if data == BUILTIN else absolute(data)
+
+
+def read_examples(data: str | Path, columns: Columns) -> list[Example]:
+    path = data_path(data)
+    given = [column_key(name) for name in astuple(columns) if name is not None]
+    known = {*given, *_TEXTS, *_LABELS, *(name for pair in _PAIRS for name in pair)}
+    rows = [_by_key(row) for row in read_rows(path, known)]
+    rows = [row for row in rows if not all(map(is_blank, row.values()))]
+    if not rows:
+        raise InputError(f"The data file {path} is empty.", "Give a file with one text on each line or row.")
+    text, pair, label = astuple(_find_columns(path, list(dict.fromkeys(key for row in rows for key in row)), columns))
+    examples, incomplete = [], []
+    for number, row in enumerate(rows, 1):
+        if is_blank(row.get(text)) or (pair and is_blank(row.get(pair))):
+            incomplete.append(str(number))
+            continue
+        first = parse_list(row[text]) if text in _WORD_LISTS else row[text]
+        words = tuple(_text(word, text, number, path) for word in first) if isinstance(first, list) else None
+        second = pair and _text(row[pair], pair, number, path)
+        answer = None if is_blank(row.get(label)) and row.get(label) != [] else row[label]
+        examples.append(Example(number, words or _text(first, text, number, path), second, answer))
+    if not examples:
+        raise InputError(f"The column {text!r} of {path} is empty.", "Name the right one with --text-column.")
+    if len({isinstance(example.text, tuple) for example in examples}) > 1:
+        raise InputError(f"The column {text!r} of {path} mixes texts and lists of words.", "Use one or the other.")
+    if incomplete:
+        log.warning("Rows of %s that lack a text are left out: %s.", path.name, name_some(incomplete))
+    return examples
+
+
+def as_single_texts(examples: Sequence[Example]) -> list[Example]:
+    """The built-in questions and passages, for a model that takes one text: each question, passage and sentence."""
+    texts = []
+    for example in examples:
+        passage = str(example.pair)
+        texts += [example.text, passage, *re.split(r"(?<=[a-z]{3}[.!?]) ", passage)]
+    return [Example(row, text, None, None) for row, text in enumerate(dict.fromkeys(texts), 1)]
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or value == [] or (isinstance(value, str) and not value.strip())
+
+
+def parse_list(value: Any) -> Any:
+    """A CSV cell holds a list as JSON, as Python or NumPy print it, or as words between spaces."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith(("[", "{")):
+        for parse in (json.loads, lambda text: ast.literal_eval(" ".join(text.split()).replace("' '", "', '"))):
+            try:
+                return parse(value)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return value.split()
+
+
+def _by_key(row: Row) -> Row:
+    return {column_key(name): value for name, value in row.items()}
+
+
+def _text(value: Any, column: str, row: int, path: Path) -> str:
+    if isinstance(value, dict | list | bytes):
+        raise InputError(
+            f"In row {row} of {path}, {column!r} holds a {type(value).__name__}, not a text.",
+            "Name the right column with --text-column or --pair-column.",
+        )
+    # JSON can spell half of a surrogate pair, which no tokenizer takes.
+    return str(value).encode("utf-8", "replace").decode().strip()
+
+
+def _find_columns(path: Path, present: list[str], given: Columns) -> Columns:
+    listing = f"Its columns are: {name_some(present, 20)}."
+    text, pair, label = keys = [None if name is None else column_key(name) for name in astuple(given)]
+    for name in keys:
+        if name is not None and name not in present:
+            raise InputError(f"{path} has no column {name!r}.", suggestion(name, present) + listing)
+    if text is None:
+        usual = [names for names in _PAIRS if set(names) <= set(present) and pair in (None, names[1])]
+        usual_alone = [name for name in _TEXTS if name in present and name != pair]
+        if usual:
+            text, pair = usual[0]
+        elif usual_alone or len(present) == 1:
+            text = (usual_alone or present)[0]
+        else:
+            raise InputError(f"{path} has no column with a usual name for text.", f"Use --text-column. {listing}")
+    return Columns(text, pair, label or next((name for name in _LABELS if name in present and name != text), None))

@@ -1,0 +1,113 @@
+"""Labels as people write them, turned into what a metric compares."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.progress import log
+from sparsify.data.examples import Example, parse_list
+from sparsify.models.task import Task
+
+
+def read_labels(task: Task, examples: Sequence[Example]) -> dict[int, Any]:
+    """By row. Empty if the data has no labels, or the head needs none."""
+    labelled = [example for example in examples if example.label is not None]
+    if task.head == "classification" and task.output == "choice":
+        labelled = [example for example in labelled if _number(example.label) != -1 or "-1" in task.labels]
+    if not labelled or task.head == "masked-lm" or (task.head == "encoder" and labelled[0].pair is None):
+        return {}
+    if missing := len(examples) - len(labelled):
+        log.warning("%d of %d rows have no label, and are left out of the score.", missing, len(examples))
+    if task.head == "question-answering":
+        return {example.row: _answers(example) for example in labelled}
+    if task.head == "encoder" or task.output == "score":
+        return {example.row: _score(example) for example in labelled}
+    if task.head == "token-classification":
+        return _tags(task, labelled)
+    if task.output == "multi-label":
+        return {example.row: _label_set(task, example) for example in labelled}
+    classes = _Classes(task, [example.label for example in labelled])
+    return {example.row: classes.index(example.label, example) for example in labelled}
+
+
+class _Classes:
+    """Labels are the model's names if all of them are. Otherwise a number is a class's index."""
+
+    def __init__(self, task: Task, labels: Sequence[Any]) -> None:
+        self._names = task.labels
+        self._by_name = {name.casefold(): index for index, name in enumerate(task.labels)}
+        self.named = all(_key(label) in self._by_name for label in labels)
+
+    def index(self, label: Any, example: Example) -> int:
+        number = _number(label)
+        if _key(label) in self._by_name and (self.named or number is None):
+            return self._by_name[_key(label)]
+        if number is not None and number.is_integer() and 0 <= number < len(self._names):
+            return int(number)
+        raise InputError(
+            f"Row {example.row} has the label {label!r}, which the model does not have.",
+            f"Use its names ({name_some(self._names, 12)}), or numbers from 0 to {len(self._names) - 1}.",
+        )
+
+
+def _key(label: Any) -> str:
+    return str(label).strip().casefold()
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float({"true": "1", "false": "0"}.get(_key(value), _key(value)).replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _score(example: Example) -> float:
+    if (number := _number(example.label)) is None:
+        raise InputError(
+            f"Row {example.row} has the score {example.label!r}, which is not a number.",
+            "Mend it, or name another column with --label-column.",
+        )
+    return number
+
+
+def _answers(example: Example) -> list[str]:
+    answers = example.label
+    if isinstance(answers, str) and answers.lstrip().startswith(("[", "{")):
+        parsed = parse_list(answers)
+        answers = answers if parsed == answers.split() else parsed
+    if isinstance(answers, dict):
+        answers = answers.get("text")
+    answers = answers if isinstance(answers, list) else [answers]
+    texts = [answer.get("text") if isinstance(answer, dict) else answer for answer in answers]
+    if None in texts or not isinstance(example.text, str) or example.pair is None:
+        raise InputError(
+            f"Row {example.row} is not a question with a context and answers.",
+            "Give the columns question, context and answers, with each answer's text.",
+        )
+    return [str(text) for text in texts]
+
+
+def _label_set(task: Task, example: Example) -> frozenset[int]:
+    labels = parse_list(example.label)
+    labels = labels if isinstance(labels, list) else [labels]
+    if len(labels) == len(task.labels) and all(_number(label) in (0, 1) for label in labels):
+        return frozenset(index for index, label in enumerate(labels) if _number(label))
+    classes = _Classes(task, labels)
+    return frozenset(classes.index(label, example) for label in labels)
+
+
+def _tags(task: Task, examples: Sequence[Example]) -> dict[int, list[str]]:
+    rows = {}
+    for example in examples:
+        tags = rows[example.row] = parse_list(example.label)
+        if not isinstance(example.text, tuple) or not isinstance(tags, list) or len(tags) != len(example.text):
+            raise InputError(
+                f"Row {example.row} does not have one tag for each word.",
+                "Give the columns tokens and tags, as lists of one length.",
+            )
+    classes = _Classes(task, [tag for tags in rows.values() for tag in tags])
+    if not classes.named and any(_number(tag) is not None for tags in rows.values() for tag in tags):
+        log.warning("Numeric tags are read in the model's order: %s.", name_some(task.labels, 12))
+    return {each.row: [task.labels[classes.index(tag, each)] for tag in rows[each.row]] for each in examples}

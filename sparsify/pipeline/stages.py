@@ -1,0 +1,131 @@
+"""The stages of a run: what each is made from, and which files it makes."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from sparsify.core.digests import digest
+from sparsify.core.errors import GateError, InputError
+from sparsify.core.manifest import MANIFEST_NAME, to_json
+from sparsify.core.outputs import write_text
+from sparsify.data.examples import data_path
+from sparsify.engine.backends import choose_backend
+from sparsify.engine.builder import BuildResult, build
+from sparsify.engine.job import LAYERS, LOG, PLAN
+from sparsify.evaluation.evaluator import EvalResult, evaluate, within
+from sparsify.exporting.exporter import ExportResult, export, export_files
+from sparsify.models.checkpoint import Checkpoint
+from sparsify.models.files import side_files
+from sparsify.pipeline.ledger import Ledger
+from sparsify.pipeline.recipe import Recipe
+from sparsify.pruning.pruner import PruneResult, prune
+
+StageResult = PruneResult | ExportResult | EvalResult | BuildResult
+
+_READING = ("text_column", "pair_column", "max_length")
+_PRUNING = (
+    *("method", "samples", "include", "exclude", "permute", "sensitivity", "keep_dense"),
+    *("recover", "recover_steps", "recover_minutes", "seed", "revision"),
+)
+
+
+@dataclass(frozen=True)
+class Stages:
+    recipe: Recipe
+    checkpoint: Checkpoint
+    folder: Path
+    ledger: Ledger
+    trust_remote_code: bool
+    finished: Callable[[str, StageResult], None]
+
+    def run(self) -> EvalResult | None:
+        source = digest([*self.checkpoint.paths, *side_files(self.checkpoint.folder)])
+        graph = self._export(self._prune(source))
+        evaluation = self._evaluate(self.recipe.eval_data, source, graph) if self.recipe.eval_data else None
+        self._build(graph)
+        return evaluation
+
+    @property
+    def _pruned(self) -> Path:
+        return self.folder / "pruned"
+
+    @property
+    def _onnx(self) -> Path:
+        return self.folder / "model.onnx"
+
+    def _options(self, *keys: str) -> dict[str, Any]:
+        return self.recipe.model_dump(mode="json", include=set(keys))
+
+    def _prune(self, source: str | None) -> str | None:
+        data = self.recipe.data
+        options = self._options(*_PRUNING, *(_READING if data else ()))
+
+        def make() -> None:
+            how: dict[str, Any] = {
+                "device": self.recipe.device,
+                "trust_remote_code": self.trust_remote_code,
+                "force": True,
+            }
+            self.finished("prune", prune(self.checkpoint, self._pruned, data=data, **options | how))
+
+        return self.ledger.ensure(
+            "prune",
+            {"model": source, "data": data and _data_digest(data), **options},
+            files=lambda: [self._pruned / "model.safetensors", *side_files(self._pruned)],
+            make=make,
+        )
+
+    def _export(self, pruned: str | None) -> str | None:
+        options = self._options("precision", "pack_qkv", "tolerance")
+        how: dict[str, Any] = {"trust_remote_code": self.trust_remote_code, "force": True}
+        return self.ledger.ensure(
+            "export",
+            {"pruned model": pruned, **options},
+            files=lambda: export_files(self._onnx)[:2] if self._onnx.exists() else [],
+            make=lambda: self.finished("export", export(self._pruned, self._onnx, **options | how)),
+        )
+
+    def _evaluate(self, data: str, source: str | None, graph: str | None) -> EvalResult:
+        """Scores the ONNX file, which is what ships. A new limit needs no new measurement."""
+        saved, limit = self.folder / "eval.json", self.recipe.max_drop
+        options = self._options(*_READING, "label_column")
+
+        def make() -> None:
+            how: dict[str, Any] = {
+                "max_drop": limit,
+                "device": self.recipe.device,
+                "trust_remote_code": self.trust_remote_code,
+            }
+            result = evaluate(self._onnx, data, baseline=self.checkpoint, **options | how)
+            write_text(saved, to_json(result.to_dict()))
+            self.finished("eval", result)
+
+        inputs = {"model": source, "ONNX file": graph, "eval_data": _data_digest(data), **options}
+        self.ledger.ensure("eval", inputs, files=lambda: [saved], make=make)
+        record = json.loads(saved.read_bytes())
+        result = EvalResult(**{field.name: record[field.name] for field in fields(EvalResult)})
+        if limit is not None and result.drop is None:
+            raise InputError(f"{data} has no labels, so max_drop cannot be judged.", "Give labelled eval_data.")
+        if not within(result.drop, limit):
+            raise GateError(
+                f"{result.metric} is {result.drop:.2f} worse than the dense model's, and max_drop allows {limit:g}.",
+                "No engine was built from it. Try data from your task, `recover: true` or `keep_dense`.",
+            )
+        return replace(result, ok=True, max_drop=limit)
+
+    def _build(self, graph: str | None) -> None:
+        engine, options = self.folder / "engine", self._options("backend", "batch", "seq", "arch")
+        self.ledger.ensure(
+            "build",
+            {"ONNX file": graph, **options, "backend": choose_backend(self.recipe.backend)[0]},
+            files=lambda: [engine / name for name in (PLAN, LAYERS, LOG, MANIFEST_NAME)],
+            make=lambda: self.finished("build", build(self._onnx, engine, **options, force=True)),
+        )
+
+
+def _data_digest(data: str) -> str:
+    if (found := digest([data_path(data)])) is None:
+        raise InputError(f"The data file {data} does not exist.", "A recipe's paths are relative to its folder.")
+    return found

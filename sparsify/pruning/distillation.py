@@ -1,0 +1,88 @@
+"""One step of teaching a pruned model to follow its dense original, with the masks fixed."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import torch
+
+from sparsify.data.batches import Batch
+from sparsify.evaluation.signals import divergence, signal
+from sparsify.models.task import Task
+from sparsify.pruning.blocks import Encoder, first_output
+from sparsify.pruning.team import Team
+
+PEAK_RATE = 5e-5
+WARM_UP = 0.05
+TEMPERATURE = 2.0
+HIDDEN_WEIGHT = 1.0
+NOISE = 0.1
+
+
+class Distiller:
+    def __init__(
+        self,
+        student: Encoder,
+        teacher: Encoder,
+        task: Task,
+        pruned: Collection[str],
+        residual_order: list[int] | None,
+        team: Team,
+    ) -> None:
+        self._student, self._teacher, self._task, self._team = student, teacher, task, team
+        self._order = slice(None) if residual_order is None else torch.tensor(residual_order, device=team.device)
+        self.parameters = [parameter for block in student.blocks for parameter in block.parameters()]
+        weights = {id(student.model.get_submodule(name).weight) for name in pruned}
+        self._zeros = [(weight, weight == 0) for weight in self.parameters if id(weight) in weights]
+        self.optimizer = torch.optim.Adam(self.parameters, PEAK_RATE, betas=(0.9, 0.98), fused=True)
+
+    def step(self, batch: Batch, progress: float, generator: torch.Generator) -> float:
+        """`progress` runs from 0 to 1 over the budget. Returns the loss."""
+        batch = self._with_noise(batch, generator)
+        wanted, wanted_states = self._run(self._teacher, batch)
+        with torch.enable_grad():
+            for parameter in self.parameters:
+                parameter.requires_grad_()
+            given, states = self._run(self._student, batch)
+            errors = [
+                (state - goal[:, self._order]).square().mean() / goal.square().mean()
+                for state, goal in zip(states, wanted_states, strict=True)
+            ]
+            loss = divergence(self._task, wanted, given, TEMPERATURE).mean() * TEMPERATURE**2
+            loss = loss + HIDDEN_WEIGHT * torch.stack(errors).mean()
+            loss.backward()
+        # Adam leaves a weight that never has a gradient exactly where it is, so the zeros stay.
+        for weight, zeros in self._zeros:
+            weight.grad.masked_fill_(zeros, 0)
+        self._team.average([parameter.grad for parameter in self.parameters if parameter.grad is not None])
+        torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        self.optimizer.param_groups[0]["lr"] = PEAK_RATE * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.item()
+
+    def distance(self, batches: Sequence[Batch]) -> float:
+        """The mean divergence of the student's predictions from the teacher's."""
+        rows = [
+            divergence(self._task, self._run(self._teacher, batch)[0], self._run(self._student, batch)[0])
+            for batch in batches
+        ]
+        return torch.cat(rows).mean().item()
+
+    def _run(self, encoder: Encoder, batch: Batch) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        states: list[torch.Tensor] = []
+        with ExitStack() as hooks:
+            for block in encoder.blocks:
+                hook = block.register_forward_hook(
+                    lambda _block, _args, out: states.append(first_output(out)[batch.real])
+                )
+                hooks.enter_context(hook)
+            return signal(self._task, encoder(batch), batch), states
+
+    def _with_noise(self, batch: Batch, generator: torch.Generator) -> Batch:
+        """The teacher answers any text, so swapping some tokens for random ones makes new examples of few."""
+        ids = batch.inputs["input_ids"]
+        vocabulary = self._teacher.model.get_input_embeddings().num_embeddings
+        swapped = (torch.rand(ids.shape, generator=generator) < NOISE).to(ids.device) & ~(batch.special | batch.masked)
+        others = torch.randint(vocabulary, ids.shape, generator=generator).to(ids.device)
+        return replace(batch, inputs=batch.inputs | {"input_ids": others.where(swapped, ids)})

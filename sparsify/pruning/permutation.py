@@ -1,0 +1,110 @@
+"""ASP's channel permutation, from the architecture table. The dense model computes the same function after it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from sparsify.pruning.blocks import Encoder
+from sparsify.pruning.channel_search import kept_magnitude, search_order
+
+# The Linears of a head that read the last hidden states, from the first of these that the model has.
+_HEAD_READERS = ("pooler.dense", "pre_classifier", "classifier.dense", "classifier", "qa_outputs")
+
+Axis = tuple[torch.Tensor, int]
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Channels that can change places: the Linears that take them in, and every axis that they index."""
+
+    readers: dict[str, nn.Linear]
+    axes: list[Axis]
+    span: int
+
+
+@dataclass(frozen=True)
+class Permutation:
+    residual_order: list[int] | None  # the old channel at each new place, if the residual stream moved
+    kept_before: float  # the share of the weights' scores that 2:4 keeps
+    kept_after: float
+
+
+@torch.no_grad()
+def permute(
+    encoder: Encoder,
+    chosen: Collection[str],
+    input_norms: Mapping[str, torch.Tensor],
+    seed: int,
+    residual: bool = True,
+) -> Permutation:
+    """A weight's score is its magnitude, times its input's norm where `input_norms` has one."""
+    generator = torch.Generator().manual_seed(seed)
+    sets = list(_inner_channels(encoder))
+    stream = _residual_channels(encoder) if residual else None
+    total = before = after = 0.0
+    residual_order = None
+    for channels in sets if stream is None else [*sets, stream]:
+        parts = [
+            linear.weight.abs().float() * input_norms.get(name, 1.0)
+            for name, linear in channels.readers.items()
+            if name in chosen
+        ]
+        if not parts:
+            continue
+        scores = torch.cat(parts)
+        order = search_order(scores, channels.span, generator)
+        if channels is stream:
+            residual_order = order.tolist()
+        total += scores.double().sum().item()
+        before += kept_magnitude(scores)
+        after += kept_magnitude(scores[:, order])
+        # Tied weights appear twice, and must move once.
+        for tensor, axis in {
+            (id(tensor), axis % tensor.ndim): (tensor, axis) for tensor, axis in channels.axes
+        }.values():
+            tensor.copy_(tensor.index_select(axis, order.to(tensor.device)))
+    return Permutation(residual_order, before / (total or 1), after / (total or 1))
+
+
+def _inner_channels(encoder: Encoder) -> Iterator[Channels]:
+    """The MLP's channels, and the values' within each head."""
+    for half in encoder.halves:
+        writer = list(half.first.values())[-1]
+        yield Channels({half.last_name: half.last}, [(half.last.weight, 1), *_outputs(writer)], half.free_channels)
+
+
+def _residual_channels(encoder: Encoder) -> Channels | None:
+    """None for a bare encoder: its output is the stream itself, and nothing could put that back in order."""
+    model, base = encoder.model, encoder.model.base_model
+    if model is base:
+        return None
+    readers = {name: linear for half in encoder.halves for name, linear in half.first.items()}
+    axes = [(linear.weight, 1) for linear in readers.values()]
+    for half in encoder.halves:
+        axes += [*_outputs(half.last), *_outputs(half.enter), *_outputs(half.leave)]
+    if final_norm := getattr(getattr(base, "encoder", None), "ln", None):
+        axes += _outputs(final_norm)
+    projection = getattr(base, "embeddings_project", None)
+    axes += _outputs(projection) if projection else [(table, -1) for table in base.embeddings.parameters()]
+    return Channels(readers, axes + _head_axes(model, projection is None), model.config.hidden_size)
+
+
+def _head_axes(model: Any, embeddings_move: bool) -> list[Axis]:
+    inside = {id(module) for module in model.base_model.modules()}
+    head = [module for module in model.modules() if id(module) not in inside and module is not model]
+    if (decoder := model.get_output_embeddings()) is None:
+        modules = dict(model.base_model.named_modules()) | dict(model.named_modules())
+        return [(next(modules[name] for name in _HEAD_READERS if name in modules).weight, 1)]
+    (transform,) = (module for module in head if isinstance(module, nn.Linear) and module is not decoder)
+    if not embeddings_move:
+        return [(transform.weight, 1)]
+    # A masked LM's decoder shares the embeddings' weight, so the channels that feed it move too.
+    (norm,) = (module for module in head if isinstance(module, nn.LayerNorm))
+    return [(transform.weight, 1), *_outputs(transform), *_outputs(norm), (decoder.weight, 1)]
+
+
+def _outputs(module: nn.Module) -> list[Axis]:
+    return [(parameter, 0) for parameter in module.parameters()]

@@ -1,0 +1,47 @@
+"""The state that an interrupted recovery leaves beside its output."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sparsify.core.errors import SparsifyError, first_line
+from sparsify.core.manifest import SCHEMA
+from sparsify.core.outputs import staged_files
+from sparsify.core.progress import log
+
+_PARTS = ("one-shot", "progress")
+
+
+class ResumeFolder:
+    def __init__(self, output: Path, fingerprint: str) -> None:
+        """`fingerprint` stands for everything that the result depends on."""
+        self._fingerprint = fingerprint
+        # Named after it, so that an attempt with other options does not destroy this one's hours of work.
+        self.path = output.with_name(f"{output.name}.resume-{fingerprint[:8]}")
+
+    def load(self, part: str) -> dict[str, Any] | None:
+        file = self.path / f"{part}.pt"
+        if not file.is_file():
+            return None
+        try:
+            saved = torch.load(file, map_location="cpu", weights_only=True)
+            if (saved["schema"], saved["fingerprint"]) != (SCHEMA, self._fingerprint):
+                raise ValueError("it is from another run")
+        except Exception as error:  # a cut file fails in many ways
+            log.warning("Cannot resume from %s (%s), so that work is done again.", file, first_line(error))
+            return None
+        return saved
+
+    def save(self, part: str, state: dict[str, Any]) -> None:
+        for later in _PARTS[_PARTS.index(part) + 1 :]:
+            (self.path / f"{later}.pt").unlink(missing_ok=True)
+        with staged_files(self.path / f"{part}.pt") as folder:
+            try:
+                torch.save({"schema": SCHEMA, "fingerprint": self._fingerprint, **state}, folder / f"{part}.pt")
+            except RuntimeError as error:  # how torch reports a full disk
+                raise SparsifyError(f"Cannot write to {self.path} ({first_line(error)}).", "Check the disk.") from error
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)

@@ -1,0 +1,132 @@
+import csv
+import io
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparsify import InputError
+from sparsify.data.examples import Columns, as_single_texts, read_examples
+
+ROWS = [{"text": 'Café, "quoted"; and\nbroken', "label": "1"}, {"text": "plain", "label": "0"}]
+
+
+def read(tmp_path, content, **columns):
+    path = tmp_path / "data.anything"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(each.text, each.pair, each.label) for each in read_examples(path, Columns(**columns))]
+
+
+def delimited(rows, delimiter=","):
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, rows[0], delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return stream.getvalue()
+
+
+def parquet(rows):
+    stream = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), stream)
+    return stream.getvalue()
+
+
+FORMS = {
+    "CSV": delimited(ROWS),
+    "TSV": delimited(ROWS, "\t"),
+    "semicolons": delimited(ROWS, ";"),
+    "byte-order mark": delimited(ROWS).encode("utf-8-sig"),
+    "UTF-16": delimited(ROWS, "\t").encode("utf-16"),
+    "Windows-1252": delimited(ROWS).encode("cp1252"),
+    "header in capitals": delimited(ROWS).replace("text,label", " TEXT , Label"),
+    "title and empty rows": f"Reviews, exported today\n\n{delimited(ROWS)},\n\n",
+    "JSON": json.dumps(ROWS, indent=2),
+    "JSON under a key": json.dumps({"data": ROWS}),
+    "JSON Lines": "\n".join(map(json.dumps, ROWS)) + "\n\n",
+    "Parquet": parquet(ROWS),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_examples(tmp_path, form):
+    assert read(tmp_path, FORMS[form]) == [(row["text"], None, row["label"]) for row in ROWS]
+
+
+@given(st.lists(st.text('ab ,;"\n\t|', min_size=1).map(lambda text: f"a{text}b"), min_size=1), st.sampled_from(",;\t"))
+def test_any_text_survives_a_table(tmp_path_factory, texts, delimiter):
+    content = delimited([{"label": index, "text": text} for index, text in enumerate(texts)], delimiter)
+    assert [text for text, _, _ in read(tmp_path_factory.getbasetemp(), content)] == texts
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["First, we eat.", "Then, we sleep."],
+        ["Read the title, text, and notes.", "Then stop.", "Go on."],
+        ['"Stop," she said.', "[music] plays"],
+        ["[1] A note.", "{braces} too"],
+    ],
+)
+def test_prose_is_not_taken_for_a_table(tmp_path, lines):
+    assert [text for text, _, _ in read(tmp_path, "\r\n\r\n".join(lines))] == lines
+
+
+SQUAD = {"data": [{"paragraphs": [{"context": "c", "qas": [{"question": "q", "answers": [{"text": "c"}]}]}]}]}
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        ("sentence1\tsentence2\tscore\na\tb\t2,5\n", {}, ("a", "b", "2,5")),
+        ('sentence\tlabel\n"unclosed\t1\n', {}, ('"unclosed', None, "1")),
+        ('text\n"a, b"\n', {}, ("a, b", None, None)),
+        (json.dumps(SQUAD), {}, ("q", "c", [{"text": "c"}])),
+        ('{"tokens": ["a", "b"], "ner_tags": [0, 1]}', {}, (("a", "b"), None, [0, 1])),
+        ("tokens,tags\n\"['a', 'b']\",O O\n", {}, (("a", "b"), None, "O O")),
+        ('["a"]', {}, ("a", None, None)),
+        ('[["a", "b"]]', {}, (("a", "b"), None, None)),
+        ("id,Body Text,x,y\n1,a,b,c\n", {"text": "body text", "pair": "x", "label": "y"}, ("a", "b", "c")),
+    ],
+)
+def test_columns_are_found_or_given(tmp_path, content, columns, expected):
+    assert read(tmp_path, content, **columns) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "cause"),
+    [
+        ("", {}, "is empty"),
+        ("text,label\n", {}, "is empty"),
+        ("[]", {}, "is empty"),
+        ("text,label\n,1\n", {}, "column 'text' .* is empty"),
+        ("text,label\na,1\n", {"text": "txet"}, "no column 'txet'. Did you mean 'text'"),
+        ("id,body\n1,a\n2,b\n", {}, "--text-column. Its columns are: id, body"),
+        ("a good film,1\na bad film,0\n", {}, "without a header"),
+        ("text,label\na,1\nb,0\nwell, no,0\n", {}, "line 4 has more cells"),
+        ('text,label\na,1\n"open,0\nb,1\n', {}, "quote is not closed"),
+        ("text,Text\na,b\n", {}, "repeats a name"),
+        ('{"text": "a"}\n{"text": "b', {}, "not valid JSON.*line 2"),
+        ('{"text": {"en": "a"}}', {}, "holds a dict"),
+        ('{"text": "a"}\n{"text": ["a"]}', {}, "mixes texts and lists"),
+        (b"PK\x03\x04\0\0", {}, "binary file"),
+        (parquet(ROWS)[:50], {}, "damaged Parquet"),
+        ("é".encode() + b"\xff", {}, "broken character"),
+    ],
+)
+def test_bad_data_gets_its_cause(tmp_path, content, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content, **columns)
+
+
+def test_rows_without_a_text_are_left_out_with_a_warning(tmp_path, caplog):
+    assert read(tmp_path, "text,label\na,1\n,0\n") == [("a", None, "1")]
+    assert "left out: 2" in caplog.text
+
+
+def test_the_built_in_text_has_questions_and_many_distinct_texts():
+    examples = read_examples("builtin", Columns())
+    assert all(example.pair for example in examples)
+    assert len({example.text for example in as_single_texts(examples)}) > 1000

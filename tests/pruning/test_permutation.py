@@ -1,0 +1,46 @@
+import copy
+
+import pytest
+import torch
+
+import sparsify
+from sparsify.models.architectures import ARCHITECTURES
+from sparsify.models.heads import CLASS_SUFFIXES
+from sparsify.pruning.blocks import Encoder
+from sparsify.pruning.permutation import permute
+from tests.support.models import read_weights, save_tiny, tiny_model, write_weights
+
+CASES = [(model_type, head, {}) for model_type in ARCHITECTURES for head in CLASS_SUFFIXES]
+CASES += [("electra", "masked-lm", {"embedding_size": 64}), ("bert", "masked-lm", {"tie_word_embeddings": False})]
+
+
+@pytest.mark.parametrize(("model_type", "head", "options"), CASES)
+def test_the_dense_function_is_unchanged(model_type, head, options):
+    original = tiny_model(model_type, head, **options).double()
+    encoder = Encoder(copy.deepcopy(original), ARCHITECTURES[model_type], [])
+    result = permute(encoder, encoder.linears, {}, seed=0)
+    assert result.kept_after > result.kept_before
+    assert (result.residual_order is None) == (head == "encoder")
+    moved = [not torch.equal(x.weight, original.get_submodule(name).weight) for name, x in encoder.linears.items()]
+    assert sum(moved) == (8 if head == "encoder" else 12)
+    ids = torch.randint(2, 64, (3, 20))
+    mask = torch.arange(20) < torch.tensor([[20], [9], [1]])
+    torch.testing.assert_close(dict(encoder.model(ids, mask)), dict(original(ids, mask)), atol=1e-6, rtol=0)
+
+
+def test_the_saved_model_keeps_more_and_a_spare_pooler_follows(cli, tmp_path, other_texts):
+    dense = save_tiny(tmp_path / "dense", head="token-classification")
+    pooler = torch.randn(64, 64)
+    write_weights(dense, read_weights(dense) | {"bert.pooler.dense.weight": pooler})
+    plain = sparsify.prune(dense, tmp_path / "plain")
+    result = cli("prune", dense, "-o", tmp_path / "out", "--permute", "--json").json
+    before, after = read_weights(plain.output), read_weights(tmp_path / "out")
+    kept = [sum(each[f"{x.name}.weight"].abs().sum() for x in plain.layers) for each in (before, after)]
+    assert kept[1] / kept[0] == pytest.approx(
+        result["permutation"]["kept_after"] / result["permutation"]["kept_before"]
+    )
+    assert kept[1] > 1.01 * kept[0]
+    assert torch.equal(after["bert.pooler.dense.weight"], pooler[:, result["permutation"]["residual_order"]])
+    assert result["drift"]["cosine"] > 0.9 * plain.drift.cosine
+    drifts = [sparsify.evaluate(x, other_texts, baseline=dense).drift["kl"] for x in (plain.output, tmp_path / "out")]
+    assert drifts[1] < 1.5 * drifts[0]

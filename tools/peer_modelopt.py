@@ -1,0 +1,42 @@
+"""The peer of `sparsify prune --data`: NVIDIA ModelOpt's `sparsegpt`. Usage: MODEL DATA OUTPUT.
+
+It gets the very batches that sparsify calibrates on, and prunes the same layers.
+"""
+
+import sys
+from pathlib import Path
+
+import modelopt.torch.sparsity as sparsity
+import torch
+
+from sparsify.data.encoding import text_encoder
+from sparsify.data.examples import Columns, read_examples
+from sparsify.models.checkpoint import open_checkpoint
+from sparsify.models.loading import input_names, load_model, max_sequence, task_of
+from sparsify.models.saving import save_copy
+from sparsify.models.tokenizer import load_tokenizer
+from sparsify.pruning.corpus import make_corpus
+from sparsify.pruning.options import Options
+
+
+def main(source: str, data: str, output: str) -> None:
+    checkpoint = open_checkpoint(source)
+    model = load_model(checkpoint)
+    tokenizer = load_tokenizer(checkpoint.folder)
+    encoder = text_encoder(tokenizer, task_of(checkpoint, model), max_sequence(checkpoint, model), None)
+    corpus = make_corpus(read_examples(data, Columns()), encoder, Options("sparsegpt", data), torch.device("cpu"))
+    names = input_names(checkpoint, model)
+
+    def calibrate(network: torch.nn.Module) -> None:
+        for batch in corpus.calibration:
+            network(**batch.inputs_for(names))
+
+    layers = {"*": None} | {name: {} for name in checkpoint.encoder_linears}
+    mode = [("sparsegpt", {"nn.Linear": layers, "nn.Conv2d": {"*": None}})]
+    pruned = sparsity.export(sparsity.sparsify(model, mode, config={"forward_loop": calibrate}))
+    Path(output).mkdir()
+    save_copy(checkpoint, pruned.state_dict(), Path(output))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
