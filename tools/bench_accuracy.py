@@ -13,6 +13,7 @@ from pathlib import Path
 from measure import Cost, installed, measure
 
 import sparsify
+from sparsify.core.manifest import MANIFEST_NAME, read_manifest
 from sparsify.models.source import locate
 
 MODELS = {
@@ -63,6 +64,8 @@ def run_method(method: str, dense: Path, texts: Path, dev: Path, output: Path) -
         f"distance {run.distance:.4f}, {cost.seconds:.0f} s, {cost.peak_mb:.0f} MB",
         flush=True,
     )
+    if recovery := read_manifest(output / MANIFEST_NAME)["recovery"] if "recover" in method else None:
+        print(f"    training took the held-out distance from {recovery['before']:.4f} to {recovery['after']:.4f}")
     return run
 
 

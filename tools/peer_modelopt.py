@@ -24,14 +24,15 @@ def main(source: str, data: str, output: str) -> None:
     model = load_model(checkpoint)
     tokenizer = load_tokenizer(checkpoint.folder)
     encoder = text_encoder(tokenizer, task_of(checkpoint, model), max_sequence(checkpoint, model), None)
-    corpus = make_corpus(read_examples(data, Columns()), encoder, Options("sparsegpt", data), torch.device("cpu"))
+    embeddings = model.get_input_embeddings().weight
+    corpus = make_corpus(read_examples(data, Columns()), encoder, Options("sparsegpt", data), embeddings)
     names = input_names(checkpoint, model)
 
     def calibrate(network: torch.nn.Module) -> None:
         for batch in corpus.calibration:
             network(**batch.inputs_for(names))
 
-    layers = {"*": None} | {name: {} for name in checkpoint.encoder_linears}
+    layers: dict[str, dict | None] = {"*": None, **{name: {} for name in checkpoint.encoder_linears}}
     mode = [("sparsegpt", {"nn.Linear": layers, "nn.Conv2d": {"*": None}})]
     pruned = sparsity.export(sparsity.sparsify(model, mode, config={"forward_loop": calibrate}))
     Path(output).mkdir()

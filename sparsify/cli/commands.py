@@ -108,7 +108,7 @@ def prune(
     sensitivity: Annotated[bool, Option("--sensitivity", help="List the layers, most sensitive first.")] = False,
     keep_dense: Annotated[int, Option(metavar="N", help="Leave the N most sensitive layers dense.")] = 0,
     recover: Annotated[bool, Option("--recover", help="Then train towards the dense model, without labels.")] = False,
-    recover_steps: Annotated[int | None, Option(metavar="N", help="Default: 200, if no time is given.")] = None,
+    recover_steps: Annotated[int | None, Option(metavar="N", help="Default: 150, if no time is given.")] = None,
     recover_minutes: Annotated[float | None, Option(metavar="M", help="A time budget for recovery.")] = None,
     seed: int = 0,
     device: Device = "auto",

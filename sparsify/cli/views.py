@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def show_prune(result: PruneResult) -> None:
     say(f"Pruned {len(result.layers)} layers to 2:4 with {result.method} ({result.model_type}, {result.head}).")
     if data := result.data:
-        say(f"Data: {data.examples} texts ({data.tokens} tokens) from {data.source}.")
+        added = f", and {data.added_tokens} tokens of built-in and reworded text" if data.added_tokens else ""
+        say(f"Data: {data.examples} texts ({data.tokens} tokens) from {data.source}{added}.")
     if result.sensitivity:
         table(["layer", "share of the estimated damage"], ([x.name, f"{x.share:.2%}"] for x in result.sensitivity))
     _show_skipped(result.skipped)

@@ -19,7 +19,7 @@ _FORMATS = "Give text, CSV, TSV, JSON, JSON Lines or Parquet."
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 _DELIMITERS = "\t,;|"
 _TITLE_LINES = 10
-_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.()-]+){0,2}|")
+_NAME = re.compile(r"([^\W\d][\w.-]*( [\w.()-]+){0,2}(?<!\.))?")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
@@ -114,9 +114,9 @@ def _from_delimited(text: str, path: Path, known_columns: Collection[str]) -> li
     for number in filled[:_TITLE_LINES]:
         for delimiter in _DELIMITERS:
             cells = _cells(lines[number], delimiter)
-            # Under a title, only a table's rows tell a header from a line of prose that holds a known word.
+            # A line of prose can hold a known word between commas. A header is all names, or fits the rows below.
             below = [_cells(lines[later], delimiter) for later in filled if later > number]
-            fits = sum(len(row) == len(cells) for row in below) * 2 >= len(below)
+            fits = _all_names(cells) or sum(len(row) == len(cells) for row in below) * 2 > len(below)
             if len(cells) > 1 and fits and any(column_key(cell) in known_columns for cell in cells):
                 return _parse(lines, number, delimiter, path)
     if filled and column_key(lines[filled[0]].strip('"')) in known_columns:
@@ -125,13 +125,17 @@ def _from_delimited(text: str, path: Path, known_columns: Collection[str]) -> li
         rows = [_cells(lines[number], delimiter) for number in filled]
         if len(rows) < 2 or len(rows[0]) < 2 or sum(len(row) == len(rows[0]) for row in rows) < 0.9 * len(rows):
             continue
-        if all(_NAME.fullmatch(cell.strip()) for cell in rows[0]):
+        if _all_names(rows[0]):
             return _parse(lines, filled[0], delimiter, path)
         if delimiter == "\t" or any(_NUMBER.fullmatch(cell.strip()) for cell in rows[0]):
             raise InputError(
                 f"{path} is a table without a header.", "Add a first line that names the columns, such as text,label."
             )
     return None
+
+
+def _all_names(cells: list[str]) -> bool:
+    return all(_NAME.fullmatch(cell.strip()) for cell in cells)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -11,12 +11,12 @@ from sparsify.pruning.masks import top_two
 from sparsify.pruning.sparsegpt import inverse_factor
 from sparsify.pruning.statistics import with_diagonal
 
-RIDGE = 0.03  # pulls the weights towards the dense ones, where the data says little
-PENALTIES = (0.06, 0.18, 0.5, 1.5)
-STEPS_PER_PENALTY = 4
-POLISH_STEPS = 4
-OUTPUT_DAMPING = 0.3
-ROW_GROUPS = 8
+_RIDGE = 0.03  # pulls the weights towards the dense ones, where the data says little
+_PENALTIES = (0.06, 0.18, 0.5, 1.5)
+_STEPS_PER_PENALTY = 4
+_POLISH_STEPS = 4
+_OUTPUT_DAMPING = 0.3
+_ROW_GROUPS = 8
 
 
 class Solver:
@@ -29,24 +29,24 @@ class Solver:
         variance = covariance.diagonal()[self._order]
         self._scale = variance.clamp_min(1e-4 * variance.mean()).clamp_min(1e-20).sqrt()
         scaled = covariance[self._order][:, self._order] / self._scale / self._scale[:, None]
-        self._hessian = with_diagonal(scaled, RIDGE)
+        self._hessian = with_diagonal(scaled, _RIDGE)
         self._factor = torch.linalg.cholesky(self._hessian)
         self._filters = [
             torch.cholesky_inverse(torch.linalg.cholesky(with_diagonal(self._hessian, penalty))).mul_(penalty)
-            for penalty in PENALTIES
+            for penalty in _PENALTIES
         ]
 
     def solve(self, weight: torch.Tensor, cross: torch.Tensor, importance: torch.Tensor) -> torch.Tensor:
         """`cross` is the covariance of the wanted outputs with the inputs, and `importance` is G."""
-        pull = cross[:, self._order] / self._scale + RIDGE * weight[:, self._order] * self._scale
+        pull = cross[:, self._order] / self._scale + _RIDGE * weight[:, self._order] * self._scale
         targets = torch.cholesky_solve(pull.T, self._factor).T.contiguous()
         return (self._prune_in_turn(targets, importance) / self._scale)[:, self._order.argsort()]
 
     def _prune_in_turn(self, targets: torch.Tensor, importance: torch.Tensor) -> torch.Tensor:
         order = importance.diagonal().argsort(descending=True, stable=True)
-        factor = inverse_factor(importance[order][:, order], OUTPUT_DAMPING)
+        factor = inverse_factor(importance[order][:, order], _OUTPUT_DAMPING)
         rows = targets[order]
-        size = -(-len(rows) // ROW_GROUPS)
+        size = -(-len(rows) // _ROW_GROUPS)
         for start in range(0, len(rows), size):
             now, later = slice(start, start + size), slice(start + size, None)
             pruned = self._prune_rows(rows[now])
@@ -58,11 +58,11 @@ class Solver:
     def _prune_rows(self, targets: torch.Tensor) -> torch.Tensor:
         sparse = targets * _mask(targets)
         dual = torch.zeros_like(targets)
-        previous = PENALTIES[0]
-        for penalty, smoother in zip(PENALTIES, self._filters, strict=True):
+        previous = _PENALTIES[0]
+        for penalty, smoother in zip(_PENALTIES, self._filters, strict=True):
             dual *= previous / penalty
             previous = penalty
-            for _ in range(STEPS_PER_PENALTY):
+            for _ in range(_STEPS_PER_PENALTY):
                 proposal = torch.nn.functional.linear(sparse - dual - targets, smoother).add_(targets).add_(dual)
                 mask = _mask(proposal)
                 sparse = proposal * mask
@@ -73,7 +73,7 @@ class Solver:
         """Conjugate gradients on the fixed mask, for each row."""
         residual = torch.nn.functional.linear(targets - sparse, self._hessian) * mask
         direction, size = residual.clone(), residual.square().sum(1, keepdim=True)
-        for _ in range(POLISH_STEPS):
+        for _ in range(_POLISH_STEPS):
             curved = torch.nn.functional.linear(direction, self._hessian) * mask
             stride = size / (direction * curved).sum(1, keepdim=True).clamp_min(1e-30)
             sparse.addcmul_(direction, stride)

@@ -2,23 +2,24 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import torch
 
 from sparsify.core.errors import InputError
+from sparsify.core.launch import launched_processes
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch, count_tokens, make_batches
 from sparsify.data.encoding import Feature, TextEncoder
-from sparsify.data.examples import BUILTIN, Example, as_single_texts
+from sparsify.data.examples import BUILTIN, Columns, Example, as_single_texts, read_examples
 from sparsify.pruning.options import Options
+from sparsify.pruning.rewording import reworded
 
-CALIBRATION_TOKENS = 65_536
+_CALIBRATION_TOKENS = 65_536
 _PROBE_TOKENS = 6144
 _HELD_OUT_TOKENS = 8192
-_TRAINING_TOKENS = 2_000_000
+_MOST_TOKENS = 2_000_000
 _FEW_TOKENS = 8192
 BATCH_TOKENS = 1024
 
@@ -28,6 +29,7 @@ class DataUsed:
     source: str
     examples: int
     tokens: int
+    added_tokens: int  # built-in and reworded text
     held_out_tokens: int
 
 
@@ -40,43 +42,76 @@ class Corpus:
     used: DataUsed
 
 
-def make_corpus(examples: Sequence[Example], encoder: TextEncoder, options: Options, device: torch.device) -> Corpus:
-    if options.data == BUILTIN and encoder.task.head != "question-answering":
-        examples = as_single_texts(examples)
+def make_corpus(
+    examples: Sequence[Example], encoder: TextEncoder, options: Options, embeddings: torch.Tensor
+) -> Corpus:
+    """The batches are made on the device of the model's `embeddings`."""
+    if options.data == BUILTIN:
+        examples = _for_head(examples, encoder)
     sample = random.Random(options.seed).sample(examples, min(len(examples), options.samples or len(examples)))
-    budget = None if options.samples else _TRAINING_TOKENS if options.recover else CALIBRATION_TOKENS
-    features = encoder.encode(sample, budget)
-    training, held_out = _hold_out(features) if options.recover else (features, [])
-    calibration = training if options.samples else _first(training, CALIBRATION_TOKENS)
-    used = DataUsed(
-        str(options.data),
-        len({feature.example.row for feature in calibration}),
-        count_tokens(calibration),
-        count_tokens(held_out),
-    )
-    if used.tokens < _FEW_TOKENS:
+    budget = None if options.samples else _MOST_TOKENS if options.recover else _CALIBRATION_TOKENS
+    own = encoder.encode(sample, budget)
+    if count_tokens(own) < _FEW_TOKENS:
         log.warning(
-            "There are only %d texts, of %d tokens. With so few samples, expect less accuracy; %d tokens are enough.",
-            *(used.examples, used.tokens, CALIBRATION_TOKENS),
+            "There are only %d texts, of %d tokens. With so few samples, expect less accuracy.",
+            len(sample),
+            count_tokens(own),
         )
     if encoder.task.head == "question-answering" and sample[0].pair is None:
         log.warning("This model answers questions. Data with `question` and `context` columns would suit it better.")
 
-    def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
-        return make_batches(part, tokens, encoder.tokenizer.pad_token_id or 0, device)
+    calibration = own
+    added: list[Feature] = []
+    training: list[Feature] = []
+    held_out: list[Feature] = []
+    if options.recover:
+        own, held_out = _hold_out(own)
+        # A token does more for `best` than for the training after it, so `best` reads more first.
+        wide = options.method == "best" and not options.samples
+        calibration = own if options.samples else _take(own, _CALIBRATION_TOKENS * (2 if wide else 1))
+        copies = reworded(own, embeddings, set(encoder.tokenizer.all_special_ids), options.seed)
+        if wide:
+            added = _more_text(calibration, copies, encoder, options)
+        # `best` has all but learnt its calibration texts by heart.
+        training = own[len(calibration) :] if options.method == "best" else own
+        wanted = min(_MOST_TOKENS, (options.step_budget or _MOST_TOKENS) * launched_processes() * BATCH_TOKENS)
+        training = training + _take(copies, wanted - count_tokens(training))
 
+    def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
+        return make_batches(part, tokens, encoder.tokenizer.pad_token_id or 0, embeddings.device)
+
+    rows = len({feature.example.row for feature in calibration})
     return Corpus(
-        batches(calibration, 2 * BATCH_TOKENS),
-        batches(_first(calibration, _PROBE_TOKENS)),
-        batches(training if options.recover else []),
+        batches(calibration + added, 2 * BATCH_TOKENS),
+        batches(_take(calibration, _PROBE_TOKENS)),
+        batches(training),
         batches(held_out),
-        used,
+        DataUsed(str(options.data), rows, *map(count_tokens, (calibration, added, held_out))),
     )
 
 
-def _first(features: list[Feature], tokens: int) -> list[Feature]:
-    totals = accumulate(len(feature.ids) for feature in features)
-    return features[: 1 + sum(total < tokens for total in totals)]
+def _for_head(builtin: Sequence[Example], encoder: TextEncoder) -> Sequence[Example]:
+    return builtin if encoder.task.head == "question-answering" else as_single_texts(builtin)
+
+
+def _more_text(own: list[Feature], copies: Iterable[Feature], encoder: TextEncoder, options: Options) -> list[Feature]:
+    """Where the data runs short: the built-in text, then reworded copies. Neither outweighs the data itself."""
+    tokens = count_tokens(own)
+    room = 2 * _CALIBRATION_TOKENS - tokens
+    general = []
+    if room > 0 and options.data != BUILTIN:
+        general = encoder.encode(_for_head(read_examples(BUILTIN, Columns()), encoder), min(room, tokens))
+    return general + _take(copies, min(room - count_tokens(general), tokens))
+
+
+def _take(features: Iterable[Feature], tokens: int) -> list[Feature]:
+    """The first features, up to the one that reaches `tokens`."""
+    taken = []
+    remaining = iter(features)
+    while tokens > 0 and (feature := next(remaining, None)):
+        taken.append(feature)
+        tokens -= len(feature.ids)
+    return taken
 
 
 def _hold_out(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 
 import torch
 
@@ -12,11 +11,12 @@ from sparsify.models.task import Task
 from sparsify.pruning.blocks import Encoder, first_output
 from sparsify.pruning.team import Team
 
-PEAK_RATE = 5e-5
-WARM_UP = 0.05
-TEMPERATURE = 2.0
-HIDDEN_WEIGHT = 1.0
-NOISE = 0.1
+# Adam's noise undoes a careful fit, so the better the start, the smaller the steps.
+PEAK_RATES = {"asp": 1e-4, "wanda": 1e-4, "sparsegpt": 4e-5, "best": 1.5e-5}
+_WARM_UP = 0.05
+_TEMPERATURE = 2.0
+# Of the blocks' relative squared error. It is a far steadier signal than the few numbers that a head gives.
+_HIDDEN_WEIGHT = 20.0
 
 
 class Distiller:
@@ -27,18 +27,19 @@ class Distiller:
         task: Task,
         pruned: Collection[str],
         residual_order: list[int] | None,
+        method: str,
         team: Team,
     ) -> None:
         self._student, self._teacher, self._task, self._team = student, teacher, task, team
+        self._peak_rate = PEAK_RATES[method]
         self._order = slice(None) if residual_order is None else torch.tensor(residual_order, device=team.device)
         self.parameters = [parameter for block in student.blocks for parameter in block.parameters()]
         weights = {id(student.model.get_submodule(name).weight) for name in pruned}
         self._zeros = [(weight, weight == 0) for weight in self.parameters if id(weight) in weights]
-        self.optimizer = torch.optim.Adam(self.parameters, PEAK_RATE, betas=(0.9, 0.98), fused=True)
+        self.optimizer = torch.optim.Adam(self.parameters, self._peak_rate, betas=(0.9, 0.98), fused=True)
 
-    def step(self, batch: Batch, progress: float, generator: torch.Generator) -> float:
+    def step(self, batch: Batch, progress: float) -> float:
         """`progress` runs from 0 to 1 over the budget. Returns the loss."""
-        batch = self._with_noise(batch, generator)
         wanted, wanted_states = self._run(self._teacher, batch)
         with torch.enable_grad():
             for parameter in self.parameters:
@@ -48,15 +49,17 @@ class Distiller:
                 (state - goal[:, self._order]).square().mean() / goal.square().mean()
                 for state, goal in zip(states, wanted_states, strict=True)
             ]
-            loss = divergence(self._task, wanted, given, TEMPERATURE).mean() * TEMPERATURE**2
-            loss = loss + HIDDEN_WEIGHT * torch.stack(errors).mean()
+            loss = divergence(self._task, wanted, given, _TEMPERATURE).mean() * _TEMPERATURE**2
+            loss = loss + _HIDDEN_WEIGHT * torch.stack(errors).mean()
             loss.backward()
         # Adam leaves a weight that never has a gradient exactly where it is, so the zeros stay.
         for weight, zeros in self._zeros:
             weight.grad.masked_fill_(zeros, 0)
         self._team.average([parameter.grad for parameter in self.parameters if parameter.grad is not None])
         torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
-        self.optimizer.param_groups[0]["lr"] = PEAK_RATE * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+        self.optimizer.param_groups[0]["lr"] = self._peak_rate * min(
+            progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)
+        )
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss.item()
@@ -78,11 +81,3 @@ class Distiller:
                 )
                 hooks.enter_context(hook)
             return signal(self._task, encoder(batch), batch), states
-
-    def _with_noise(self, batch: Batch, generator: torch.Generator) -> Batch:
-        """The teacher answers any text, so swapping some tokens for random ones makes new examples of few."""
-        ids = batch.inputs["input_ids"]
-        vocabulary = self._teacher.model.get_input_embeddings().num_embeddings
-        swapped = (torch.rand(ids.shape, generator=generator) < NOISE).to(ids.device) & ~(batch.special | batch.masked)
-        others = torch.randint(vocabulary, ids.shape, generator=generator).to(ids.device)
-        return replace(batch, inputs=batch.inputs | {"input_ids": others.where(swapped, ids)})

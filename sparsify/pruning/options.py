@@ -7,7 +7,7 @@ from sparsify.core.errors import InputError, require_choice
 from sparsify.data.examples import Columns
 
 METHODS = ("asp", "wanda", "sparsegpt", "best")
-DEFAULT_STEPS = 200
+DEFAULT_STEPS = 150
 
 
 @dataclass(frozen=True)

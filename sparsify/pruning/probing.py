@@ -16,7 +16,7 @@ from sparsify.pruning.blocks import Encoder
 from sparsify.pruning.statistics import Gram
 
 # Softens confident predictions, whose gradients would otherwise vanish and leave a few texts to speak for all.
-TEMPERATURE = 2.0
+_TEMPERATURE = 2.0
 
 Visitor = Callable[[str, torch.Tensor, Batch], None]
 
@@ -38,7 +38,7 @@ def visit_gradients(
             rows = signal(task, encoder(batch), batch)
             noise = torch.randn(rows.shape, generator=generator).to(rows.device)
             if divergence_name(task) == "kl":
-                chances = (rows.detach() / TEMPERATURE).softmax(-1)
+                chances = (rows.detach() / _TEMPERATURE).softmax(-1)
                 noise *= chances.sqrt()
                 noise -= chances * noise.sum(-1, keepdim=True)
             rows.backward(noise)

@@ -110,7 +110,7 @@ class Procedure:
             facts = team.leaders(facts)
             team.copy_leaders(network.parameters())
             pruned = set(chosen) - set(facts.kept_dense)
-            distiller = Distiller(student, teacher, task, pruned, facts.residual_order, team)
+            distiller = Distiller(student, teacher, task, pruned, facts.residual_order, options.method, team)
             recovery = recover(distiller, corpus, divergence_name(task), options, team, resume)
         network.cpu()
         return facts, corpus.used if corpus else None, recovery
@@ -120,9 +120,9 @@ class Procedure:
         task = task_of(self._checkpoint, network)
         folder = locate_tokenizer(options.tokenizer) if options.tokenizer else self._checkpoint.folder
         tokenizer = load_tokenizer(folder, self._trust, words=isinstance(examples[0].text, tuple))
-        vocabulary = network.get_input_embeddings().num_embeddings
-        texts = text_encoder(tokenizer, task, samples.longest, vocabulary, samples.token_types, options.max_length)
-        corpus = make_corpus(examples, texts, options, self._team.device)
+        embeddings = network.get_input_embeddings().weight
+        texts = text_encoder(tokenizer, task, samples.longest, len(embeddings), samples.token_types, options.max_length)
+        corpus = make_corpus(examples, texts, options, embeddings)
         encoder.require_faithful(corpus.probe[0])
         return task, corpus
 

@@ -51,7 +51,7 @@ def recover(
         draw = done * team.size + team.rank
         epoch, place = divmod(draw, len(training))
         batch = random.Random(f"{options.seed} {epoch}").sample(training, len(training))[place]
-        loss = distiller.step(batch, progress, torch.Generator().manual_seed(options.seed << 32 | draw))
+        loss = distiller.step(batch, progress)
         done += 1
         now = time.monotonic()
         if team.leads and (done == resumed_at + 1 or now - last_log > _LOG_SECONDS):

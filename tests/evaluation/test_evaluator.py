@@ -10,7 +10,7 @@ import transformers
 
 import sparsify
 from tests.support.models import save_tiny
-from tests.support.texts import labelled_by, made_up_pairs, plain_outputs, write_rows
+from tests.support.texts import labelled_by, made_up_pairs, plain_outputs, save_undecided_classifier, write_rows
 
 ROWS = made_up_pairs(40, seed=5)
 QUESTIONS, CONTEXTS = [row["question"] for row in ROWS], [row["context"] for row in ROWS]
@@ -123,7 +123,9 @@ def test_a_graph_of_fixed_shape_with_nvidias_input_names(bert_onnx, pruned_bert,
     assert result.drift["kl"] < 1e-5
 
 
-def test_the_command_prints_both_scores_and_exits_3_past_the_limit(cli, dense_bert, pruned_bert, tmp_path):
+def test_the_command_prints_both_scores_and_exits_3_past_the_limit(cli, tmp_path):
+    dense_bert = save_undecided_classifier(tmp_path / "dense")
+    pruned_bert = sparsify.prune(dense_bert, tmp_path / "pruned").output
     data = write_rows(tmp_path / "dev", labelled_by(dense_bert, made_up_pairs(200, seed=2)))
     outcome = cli("eval", pruned_bert, "--data", data, "--baseline", dense_bert, "--max-drop", 0)
     assert outcome.code == 3

@@ -11,7 +11,7 @@ import sparsify
 from sparsify.engine import backends
 from sparsify.pipeline import stages
 from tests.support.models import save_tiny
-from tests.support.texts import labelled_by, made_up_pairs, write_rows
+from tests.support.texts import labelled_by, made_up_pairs, save_undecided_classifier, write_rows
 
 STAGES = ["prune", "export", "build"]
 
@@ -117,9 +117,8 @@ def test_a_run_that_fails_in_its_first_stage_leaves_nothing(dense_bert, tmp_path
     assert list(tmp_path.iterdir()) == [recipe]
 
 
-def test_max_drop_stops_a_run_before_the_build_and_a_new_limit_needs_no_new_measurement(
-    cli, dense_bert, texts, tmp_path
-):
+def test_max_drop_stops_a_run_before_the_build_and_a_new_limit_needs_no_new_measurement(cli, texts, tmp_path):
+    dense_bert = save_undecided_classifier(tmp_path / "dense")
     labelled = write_rows(tmp_path / "dev.jsonl", labelled_by(dense_bert, made_up_pairs(200, seed=2)))
     options = {"data": str(texts), "method": "wanda", "eval_data": labelled.name}
     outcome = cli("run", write_recipe(tmp_path, dense_bert, max_drop=0, **options))

@@ -37,7 +37,7 @@ def test_it_moves_towards_the_dense_model_with_the_masks_fixed(dense, texts, oth
 
 @pytest.mark.parametrize("rate", [1.0, float("inf")])
 def test_it_never_ends_worse_than_it_began(dense, texts, tmp_path, monkeypatch, rate):
-    monkeypatch.setattr(distillation, "PEAK_RATE", rate)
+    monkeypatch.setitem(distillation.PEAK_RATES, "asp", rate)
     result = recovered(dense, tmp_path / "out", texts, recover_steps=3)
     assert (result.recovery.kept, result.recovery.after) == (False, result.recovery.before)
     assert "it was undone" in " ".join(result.notes)
@@ -59,7 +59,7 @@ def test_a_time_budget_stops_it(dense, texts, tmp_path, monkeypatch):
 
 
 def test_an_interrupted_run_resumes_to_the_same_bytes(dense, texts, tmp_path, monkeypatch):
-    options = {"method": "best", "permute": True, "keep_dense": 1}
+    options = {"method": "wanda", "permute": True, "keep_dense": 1}
     unbroken = recovered(dense, tmp_path / "unbroken", texts, **options)
     step, steps = distillation.Distiller.step, count()
 

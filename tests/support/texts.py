@@ -7,6 +7,8 @@ import string
 import torch
 import transformers
 
+from tests.support.models import save_tiny
+
 
 def made_up_pairs(count, seed):
     generator = random.Random(seed)
@@ -30,6 +32,11 @@ def plain_outputs(auto_class, folder, *texts, **options):
         for each in zip(*texts, strict=True):
             encoded = tokenizer(*each, return_tensors="pt", return_token_type_ids=True, **options)
             yield encoded, model(**encoded)
+
+
+def save_undecided_classifier(folder):
+    """With larger weights than the usual tiny model, which gives every text one label."""
+    return save_tiny(folder, head="classification", initializer_range=0.3)
 
 
 def labelled_by(folder, rows):

@@ -1,0 +1,52 @@
+from itertools import islice
+
+import pytest
+import torch
+
+from sparsify.data.encoding import text_encoder
+from sparsify.data.examples import Example
+from sparsify.models.task import Task
+from sparsify.models.tokenizer import load_tokenizer
+from sparsify.pruning import corpus
+from sparsify.pruning.options import Options
+from sparsify.pruning.rewording import reworded
+from tests.support.texts import made_up_pairs
+
+ROWS = made_up_pairs(200, seed=0)
+# Five questions on each context.
+EXAMPLES = [Example(at + 1, row["question"], ROWS[at // 5]["context"], None) for at, row in enumerate(ROWS)]
+EMBEDDINGS = torch.randn(64, 8, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture
+def encoder(dense_bert):
+    return text_encoder(load_tokenizer(dense_bert), Task("question-answering"), 192, 64)
+
+
+def contexts(batches):
+    return {feature.example.pair for batch in batches for feature in batch.features}
+
+
+@pytest.mark.parametrize("method", ["best", "asp"])
+def test_no_held_out_context_is_learnt_from_even_reworded(encoder, method):
+    made = corpus.make_corpus(EXAMPLES, encoder, Options(method, "file", recover=True), EMBEDDINGS)
+    assert 3 <= len(contexts(made.held_out)) <= 8
+    assert not contexts(made.held_out) & contexts(made.calibration + made.probe + made.training)
+    assert (made.used.added_tokens > 0) == (method == "best")
+
+
+def test_calibration_stops_at_its_budget_unless_samples_are_asked_for(encoder, monkeypatch):
+    monkeypatch.setattr(corpus, "_CALIBRATION_TOKENS", 1000)
+    assert 1000 <= corpus.make_corpus(EXAMPLES, encoder, Options("best", "file"), EMBEDDINGS).used.tokens < 1192
+    assert corpus.make_corpus(EXAMPLES, encoder, Options("best", "file", samples=150), EMBEDDINGS).used.examples == 150
+
+
+def test_rewording_swaps_a_word_everywhere_alike_and_spares_special_tokens(encoder):
+    features = encoder.encode(EXAMPLES)
+    changed = 0
+    for original, copy in zip(features, islice(reworded(features, EMBEDDINGS, range(5), 0), 200), strict=True):
+        swaps = set(zip(original.ids, copy.ids, strict=True))
+        assert len(swaps) == len(set(original.ids))
+        assert all(old == new for old, new in swaps if min(old, new) < 5)
+        changed += original.ids != copy.ids
+    assert changed > 150
