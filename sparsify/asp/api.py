@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from sparsify.asp.patterns import MaskCalculator, calculator_for
-from sparsify.asp.state import Masked, ModelState, parameters_of
+from sparsify.asp.state import Masked, ModelState
 from sparsify.core.errors import InputError
 from sparsify.core.selection import shape_problem
 
@@ -55,6 +55,7 @@ class ASP:
             allowed = allowed_layer_names is None or name in allowed_layer_names
             if issubclass(type(module), kinds) and allowed and name not in disallowed_layer_names:
                 state.masked += _prunable(name, module, known, state)
+        state.masked = list(dict.fromkeys(state.masked))  # a custom layer can name a Linear's weight again
         for each in state.masked:
             each.attach(allow_recompute_mask, save_masks)
         if not state.masked:
@@ -68,14 +69,16 @@ class ASP:
     @classmethod
     def init_optimizer_for_pruning(cls, optimizer: Any) -> None:
         """Make each step keep the masks, for every initialised model whose weights the optimizer has."""
-        while hasattr(optimizer, "optimizer"):  # accelerate's wrapper
-            optimizer = optimizer.optimizer
-        trained = set(map(id, parameters_of(optimizer)))
-        states = [state for state in cls._models.values() if any(id(x.weight) in trained for x in state.masked)]
-        if not states and (cls._latest is None or cls._models[cls._latest].masked):
-            raise InputError(
-                "The optimizer has no weight with a mask.", "Call init_model_for_pruning on its model first."
-            )
+        if isinstance(optimizer, torch.optim.Optimizer):
+            optimizer = getattr(optimizer, "optimizer", optimizer)  # accelerate's wrapper has no hooks of its own
+            trained = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
+            states = [state for state in cls._models.values() if any(id(x.weight) in trained for x in state.masked)]
+            if not states and cls._find(None)[1].masked:
+                raise InputError(
+                    "The optimizer has no weight with a mask.", "Call init_model_for_pruning on its model."
+                )
+        else:  # such a wrapper may train fp32 copies of the weights, so only the order of calls tells its model
+            states = [cls._find(None)[1]]
         for state in states:
             if optimizer not in state.optimizers:
                 state.guard(optimizer)
@@ -104,6 +107,8 @@ class ASP:
 
     @classmethod
     def is_sparsity_enabled(cls, model: nn.Module | None = None) -> bool:
+        if not cls.already_init_asp_model(model):
+            return False
         sparse = {not each.mask.all() for each in cls._find(model)[1].masked}
         if len(sparse) > 1:
             raise InputError("Only some of the model's masks are computed.", "Load a checkpoint that has them all.")
@@ -119,10 +124,10 @@ class ASP:
     def set_permutation_saving_params(
         cls, allow_permutation: bool = True, save_permutation_graph: bool = False, permutation_output_dir: str = "."
     ) -> None:
-        _, state = cls._find(None)
-        state.allow_permutation = allow_permutation
+        if cls._latest is not None:
+            cls._models[cls._latest].allow_permutation = allow_permutation
         if save_permutation_graph:
-            state.say(0, f"Permutation traces no graph, so none is saved in {permutation_output_dir}.")
+            print(f"[ASP] Permutation traces no graph, so none is saved in {permutation_output_dir}.")
 
     @classmethod
     def _find(cls, model: nn.Module | None) -> tuple[nn.Module, ModelState]:
@@ -134,10 +139,11 @@ class ASP:
 
 def _prunable(name: str, module: nn.Module, known: Mapping[type, Sequence[str]], state: ModelState) -> Iterator[Masked]:
     wanted = known[next(kind for kind in type(module).__mro__ if kind in known)]
-    for parameter_name, parameter in module.named_parameters(recurse=False):
-        if parameter_name not in wanted:
+    for path, parameter in module.named_parameters():
+        if path not in wanted:
             continue
-        each = Masked(name, module, parameter_name)
+        owner, _, parameter_name = path.rpartition(".")
+        each = Masked(f"{name}.{owner}".strip("."), module.get_submodule(owner), parameter_name)
         problem = shape_problem(*parameter.shape[:2]) if parameter.ndim > 1 else "it is not a matrix"
         if problem := problem or (None if parameter.requires_grad else "it is frozen"):
             state.say(1, f"Skipping {each.label}: {problem}.")

@@ -11,11 +11,10 @@ from sparsify.pruning.permutation import permute
 
 def permute_known_encoders(model: nn.Module, state: ModelState) -> None:
     """Only MLP and value channels move: the script's own code may read the hidden states."""
-    if any(optimizer.state for optimizer in state.optimizers):
+    if any(getattr(optimizer, "state", None) for optimizer in state.optimizers):
         state.say(1, "No permutation: the optimizer already has state for the present order.")
         return
     weights = {id(each.weight) for each in state.masked}
-    found = False
     for module in model.modules():
         architecture = ARCHITECTURES.get(getattr(getattr(module, "config", None), "model_type", ""))
         if architecture is None or not _is_plain_encoder(module):
@@ -27,11 +26,11 @@ def permute_known_encoders(model: nn.Module, state: ModelState) -> None:
         chosen = [name for name, linear in encoder.linears.items() if id(linear.weight) in weights]
         result = permute(encoder, chosen, {}, seed=0, residual=False)
         state.say(2, f"Permuted: 2:4 keeps {result.kept_after:.2%} of the magnitude, up from {result.kept_before:.2%}.")
-        found = True
-    if not found:
+        state.permuted = True
+    if not state.permuted:
         state.say(1, f"No permutation: it knows only transformers' {', '.join(ARCHITECTURES)}.")
     elif isinstance(model, nn.parallel.DistributedDataParallel):
-        # Different GPUs can round differently, and so find different orders.
+        # Different machines can round differently, and so find different orders.
         for parameter in model.parameters():
             distributed.broadcast(parameter.detach(), group=model.process_group, group_src=0)
 

@@ -1,6 +1,5 @@
 """One model's masks. They are buffers under apex's names, so they move, save and load with the model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +79,7 @@ class ModelState:
     calculate: MaskCalculator
     verbosity: int
     allow_permutation: bool
+    permuted: bool = False
     optimizers: list[Any] = field(default_factory=list)
 
     def say(self, level: int, message: str) -> None:
@@ -87,7 +87,7 @@ class ModelState:
         if self.verbosity >= level:
             print(f"[ASP] {message}")
 
-    def guard(self, optimizer: torch.optim.Optimizer) -> None:
+    def guard(self, optimizer: Any) -> None:
         """Mask the gradients before each step, and the weights after it."""
 
         def before(*_: Any) -> None:
@@ -99,10 +99,19 @@ class ModelState:
             for each in self.masked:
                 each.weight.detach().masked_fill_(~each.mask, 0)
 
-        optimizer.register_step_pre_hook(before)
-        optimizer.register_step_post_hook(after)
+        if self.permuted and getattr(optimizer, "state", None):
+            self.say(0, "The optimizer's state predates the permutation. Call init_optimizer_for_pruning earlier.")
+        if isinstance(optimizer, torch.optim.Optimizer):
+            optimizer.register_step_pre_hook(before)
+            optimizer.register_step_post_hook(after)
+        else:
+            inner_step = optimizer.step
+
+            def step(*args: Any, **kwargs: Any) -> Any:
+                before()
+                result = inner_step(*args, **kwargs)
+                after()
+                return result
+
+            optimizer.step = step
         self.optimizers.append(optimizer)
-
-
-def parameters_of(optimizer: torch.optim.Optimizer) -> Iterator[torch.Tensor]:
-    return (parameter for group in optimizer.param_groups for parameter in group["params"])

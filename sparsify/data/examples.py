@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ _PAIRS = (
     ("query", "passage"),
     ("query", "document"),
 )
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WORD_LISTS = ("tokens", "words")
 _TEXTS = (*_WORD_LISTS, "text", "sentence", "content", "review", "document")
 _LABELS = ("answers", "ner_tags", "tags", "label", "labels", "answer", "score", "similarity", "sentiment", "target")
@@ -51,6 +53,7 @@ class Example:
     text: str | tuple[str, ...]  # a tuple is a list of words
     pair: str | None
     label: Any
+    cut_from: int | None = None  # the row of the passage, where this is a piece of one
 
 
 def data_path(data: str | Path) -> Path:
@@ -65,7 +68,10 @@ def read_examples(data: str | Path, columns: Columns) -> list[Example]:
     rows = [row for row in rows if not all(map(is_blank, row.values()))]
     if not rows:
         raise InputError(f"The data file {path} is empty.", "Give a file with one text on each line or row.")
-    text, pair, label = astuple(_find_columns(path, list(dict.fromkeys(key for row in rows for key in row)), columns))
+    present = list(dict.fromkeys(key for row in rows for key in row))
+    # A column of this name can also hold a count, or a tokenizer's ids.
+    counts = [name for name in _WORD_LISTS if name in present and not any(_has_words(row.get(name)) for row in rows)]
+    text, pair, label = astuple(_find_columns(path, [name for name in present if name not in counts], columns))
     examples, incomplete = [], []
     for number, row in enumerate(rows, 1):
         if is_blank(row.get(text)) or (pair and is_blank(row.get(pair))):
@@ -87,11 +93,12 @@ def read_examples(data: str | Path, columns: Columns) -> list[Example]:
 
 def as_single_texts(examples: Sequence[Example]) -> list[Example]:
     """The built-in questions and passages, for a model that takes one text: each question, passage and sentence."""
-    texts = []
-    for example in examples:
-        passage = str(example.pair)
-        texts += [example.text, passage, *re.split(r"(?<=[a-z]{3}[.!?]) ", passage)]
-    return [Example(row, text, None, None) for row, text in enumerate(dict.fromkeys(texts), 1)]
+    texts = {
+        text: example.row
+        for example in examples
+        for text in (example.text, str(example.pair), *re.split(r"(?<=[a-z]{3}[.!?]) ", str(example.pair)))
+    }
+    return [Example(row, text, None, None, passage) for row, (text, passage) in enumerate(texts.items(), 1)]
 
 
 def is_blank(value: Any) -> bool:
@@ -104,13 +111,25 @@ def parse_list(value: Any) -> Any:
     """A CSV cell holds a list as JSON, as Python or NumPy print it, or as words between spaces."""
     if not isinstance(value, str):
         return value
-    if value.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, lambda text: ast.literal_eval(" ".join(text.split()).replace("' '", "', '"))):
-            try:
-                return parse(value)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
+    if not value.lstrip().startswith(("[", "{")):
+        return value.split()
+    for parse in (json.loads, _python_literal):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(value)
     return value.split()
+
+
+def _python_literal(text: str) -> Any:
+    """NumPy prints a list without commas, and inside a dict as `array([...], dtype=...)`."""
+    text = re.sub(rf"({_QUOTED})|array\((?=\[)|(?<=\])(?:,\s*dtype=[^)]*)?\)", lambda match: match[1] or "", text)
+    return ast.literal_eval(
+        re.sub(rf"({_QUOTED}|[0-9.]+)(\s+(?=['\"0-9-]))?", lambda m: m[1] + "," * bool(m[2]), text.strip())
+    )
+
+
+def _has_words(value: Any) -> bool:
+    items = parse_list(value)
+    return isinstance(items, list) and any(isinstance(item, str) and not item.isdecimal() for item in items)
 
 
 def _by_key(row: Row) -> Row:
@@ -138,7 +157,7 @@ def _find_columns(path: Path, present: list[str], given: Columns) -> Columns:
         usual_alone = [name for name in _TEXTS if name in present and name != pair]
         if usual:
             text, pair = usual[0]
-        elif usual_alone or len(present) == 1:
+        elif usual_alone or (len(present) == 1 and present[0] not in _LABELS):
             text = (usual_alone or present)[0]
         else:
             raise InputError(f"{path} has no column with a usual name for text.", f"Use --text-column. {listing}")

@@ -41,7 +41,9 @@ def read_rows(path: Path, known_columns: Collection[str]) -> list[Row]:
         raise InputError(f"{path} is a Git LFS pointer, not the data.", "Run `git lfs pull` there.")
     text = _decode(path)
     if _JSON_START.match(text):
-        return [_as_row(record, path) for value in _json_values(text, path) for record in _records(value)]
+        values = list(_json_values(text, path))
+        # In JSON Lines, a line that is a list is one text's words.
+        return [_as_row(record, path) for record in _records(values[0] if len(values) == 1 else values)]
     table = _from_delimited(text, path, known_columns)
     return [{"text": line} for line in text.split("\n")] if table is None else table
 

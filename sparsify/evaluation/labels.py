@@ -1,6 +1,7 @@
 """Labels as people write them, turned into what a metric compares."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,7 +77,9 @@ def _answers(example: Example) -> list[str]:
     answers = example.label
     if isinstance(answers, str) and answers.lstrip().startswith(("[", "{")):
         parsed = parse_list(answers)
-        answers = answers if parsed == answers.split() else parsed
+        unparsed = parsed == answers.split()
+        # An answer can begin with a bracket, but not with a bracket and a quote.
+        answers = parsed if not unparsed else None if re.match(r"""\s*[\[{]+['"]""", answers) else answers
     if isinstance(answers, dict):
         answers = answers.get("text")
     answers = answers if isinstance(answers, list) else [answers]

@@ -13,6 +13,7 @@ import torch
 from sparsify.core.errors import InputError
 from sparsify.models.task import Task
 
+_PREFIXED = re.compile(r"[BIESLU][-_]")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -29,7 +30,11 @@ def score(task: Task, predictions: Mapping[int, list[Any]], labels: Mapping[int,
         return {"spearman": spearman([torch.cosine_similarity(a, b, dim=0).item() for a, b in given], truth)}
     if task.head == "token-classification":
         tags = [[row[0].get(word, "O") for word in range(len(gold))] for row, gold in zip(given, truth, strict=True)]
-        return entity_scores(tags, truth)
+        if any(_PREFIXED.match(label) for label in task.labels):
+            return entity_scores(tags, truth)
+        # Parts of speech, or labels without names: nothing says which words are entities.
+        pairs = (pair for row in zip(tags, truth, strict=True) for pair in zip(*row, strict=True))
+        return {"word_accuracy": 100 * fmean(ours == gold for ours, gold in pairs)}
     if task.output == "score":
         return {"spearman": spearman([row[0] for row in given], truth)}
     return {"accuracy": 100 * fmean(row[0] == gold for row, gold in zip(given, truth, strict=True))}
@@ -82,11 +87,11 @@ def entity_scores(predicted: Sequence[Sequence[str]], truth: Sequence[Sequence[s
 
 
 def _entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
-    """Reads IOB, IOBES and BILOU. A tag without a prefix, such as a part of speech, covers one word."""
+    """Reads IOB, IOBES and BILOU. A tag without a prefix covers one word."""
     spans: list[tuple[int, int, str]] = []
     open_kind = None
     for place, tag in enumerate(tags):
-        prefix, kind = (tag[0], tag[2:]) if re.match(r"[BIESLU][-_]", tag) else ("S", tag)
+        prefix, kind = (tag[0], tag[2:]) if _PREFIXED.match(tag) else ("S", tag)
         if prefix in "IEL" and kind == open_kind:
             spans[-1] = spans[-1][0], place, kind
         elif tag != "O":

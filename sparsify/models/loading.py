@@ -44,7 +44,9 @@ def quiet_transformers() -> Iterator[None]:
 def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False) -> Any:
     """The model in fp32 with eager attention. No weight of it is ever randomly initialised."""
     _require_loadable(checkpoint, trust_remote_code)
-    state = {name: checkpoint.files[key].tensors[key] for name, key in checkpoint.keys.items()}
+    # transformers adopts these tensors, and pruning then changes them in place.
+    copies = {file: file.copies() for file in set(checkpoint.files.values())}
+    state = {name: copies[checkpoint.files[key]][key] for name, key in checkpoint.keys.items()}
     _require_finite_floats(checkpoint, state)
     try:
         with quiet_transformers():

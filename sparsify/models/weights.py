@@ -31,7 +31,10 @@ class SafetensorsFile:
 
     @cached_property
     def tensors(self) -> dict[str, "torch.Tensor"]:
-        """Mapped copy-on-write: changing a tensor never changes the file."""
+        return self.copies()
+
+    def copies(self) -> dict[str, "torch.Tensor"]:
+        """Mapped copy-on-write: changing one changes neither the file nor another copy."""
         from safetensors.torch import load_file
 
         return load_file(self.path)
@@ -55,6 +58,9 @@ class PickleFile:
             raise InputError(f"{path} is not a plain state dict.", "Write the model with save_pretrained.")
         self.tensors: dict[str, torch.Tensor] = content
         self.shapes = {key: tuple(tensor.shape) for key, tensor in content.items()}
+
+    def copies(self) -> dict[str, "torch.Tensor"]:
+        return {key: tensor.detach().clone() for key, tensor in self.tensors.items()}
 
     def array(self, key: str) -> np.ndarray:
         import torch

@@ -10,7 +10,7 @@ from sparsify.core.digests import digest
 from sparsify.core.errors import GateError, InputError
 from sparsify.core.manifest import MANIFEST_NAME, to_json
 from sparsify.core.outputs import write_text
-from sparsify.data.examples import data_path
+from sparsify.data.examples import BUILTIN, data_path
 from sparsify.engine.backends import choose_backend
 from sparsify.engine.builder import BuildResult, build
 from sparsify.engine.job import LAYERS, LOG, PLAN
@@ -60,7 +60,7 @@ class Stages:
 
     def _prune(self, source: str | None) -> str | None:
         data = self.recipe.data
-        options = self._options(*_PRUNING, *(_READING if data else ()))
+        options = self._options(*_PRUNING, *(() if data is None else ["max_length"] if data == BUILTIN else _READING))
 
         def make() -> None:
             how: dict[str, Any] = {

@@ -4,7 +4,7 @@ Two streams of tokens run side by side, one through the dense weights and one th
 corrects the errors made before it, the residual's included, and its bias takes the mean error.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import nn
@@ -13,13 +13,15 @@ from sparsify.core.progress import step
 from sparsify.data.batches import Batch
 from sparsify.pruning.admm import Solver
 from sparsify.pruning.blocks import Encoder, Half
-from sparsify.pruning.statistics import Fit, FitMoments, Gram, is_singular, require_finite
+from sparsify.pruning.statistics import Fit, FitMoments, is_singular, require_finite
+
+Importance = Callable[[str], torch.Tensor]
 
 
 def prune_best(
-    encoder: Encoder, batches: Sequence[Batch], chosen: Collection[str], importance: dict[str, Gram]
+    encoder: Encoder, batches: Sequence[Batch], chosen: Collection[str], importance: Importance
 ) -> list[str]:
-    """Returns the layers whose Hessian was singular. Empties `importance` as it goes."""
+    """Returns the layers whose Hessian was singular."""
     dense = [encoder.embed(batch) for batch in batches]
     sparse = list(dense)
     singular = []
@@ -37,7 +39,7 @@ def _prune_half(
     sparse: list[torch.Tensor],
     batches: Sequence[Batch],
     chosen: Collection[str],
-    importance: dict[str, Gram],
+    importance: Importance,
 ) -> list[str]:
     moments = FitMoments()
     for at, batch in enumerate(batches):
@@ -63,7 +65,7 @@ def _prune_half(
     return singular
 
 
-def _refit(fits: dict[str, tuple[nn.Linear, Fit]], importance: dict[str, Gram]) -> list[str]:
+def _refit(fits: dict[str, tuple[nn.Linear, Fit]], importance: Importance) -> list[str]:
     """The layers share one input."""
     if not fits:
         return []
@@ -71,6 +73,6 @@ def _refit(fits: dict[str, tuple[nn.Linear, Fit]], importance: dict[str, Gram]) 
     require_finite(shared.xx, first)
     solver = Solver(shared.xx)
     for name, (linear, fit) in fits.items():
-        linear.weight.copy_(solver.solve(linear.weight, fit.yx, importance.pop(name).total()))
+        linear.weight.copy_(solver.solve(linear.weight, fit.yx, importance(name)))
         linear.bias.copy_(fit.mean_y - linear.weight @ fit.mean_x)
     return list(fits) if is_singular(shared.xx) else []

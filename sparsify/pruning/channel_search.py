@@ -14,17 +14,17 @@ _SPLITS = [
 
 def search_order(scores: torch.Tensor, span: int, generator: torch.Generator) -> torch.Tensor:
     """Columns stay within their run of `span`. The order found never keeps less than the present one."""
-    present = torch.arange(scores.shape[1], device=scores.device)
+    present = torch.arange(scores.shape[1])
     if span % 4 or span < 8:
         return present
-    sample = torch.randperm(len(scores), generator=generator)[:_MOST_ROWS].to(scores.device)
+    sample = torch.randperm(len(scores), generator=generator)[:_MOST_ROWS]
     columns = scores[sample].T.contiguous()
     # Dealing the columns out by strength puts two strong and two weak ones in every group.
     by_strength = scores.sum(0).view(-1, span).argsort(dim=1, descending=True, stable=True) + present[::span, None]
     groups = by_strength.view(-1, 4, span // 4).transpose(1, 2).contiguous()
-    splits = torch.tensor(_SPLITS, device=scores.device)
+    splits = torch.tensor(_SPLITS)
     for _ in range(_ROUNDS):
-        paired = torch.randperm(span // 4, generator=generator)[: span // 8 * 2].to(scores.device)
+        paired = torch.randperm(span // 4, generator=generator)[: span // 8 * 2]
         eights = groups[:, paired].reshape(-1, 8)
         best = torch.cat([_best_split(columns[part.T]) for part in eights.split(32)])
         groups[:, paired] = eights.gather(1, splits[best]).view(len(groups), -1, 4)

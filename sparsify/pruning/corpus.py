@@ -118,7 +118,7 @@ def _hold_out(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:
     """A tenth of the tokens. Questions on one context stay together, or the slice would not be new text."""
 
     def subject(feature: Feature) -> object:
-        return feature.example.pair or feature.example.text
+        return feature.example.cut_from or feature.example.pair or feature.example.text
 
     groups: dict[object, list[Feature]] = defaultdict(list)
     for feature in features:

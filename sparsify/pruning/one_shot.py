@@ -74,9 +74,8 @@ def prune_one_shot(
     if not (corpus and task and calibrated):
         prune_by_magnitude(linear.weight for linear in linears.values())
     elif options.method == "best":
-        with step("Finding what the predictions depend on"):
-            importance = output_importance(encoder, task, corpus.probe, linears, options.seed)
-        facts.singular = prune_best(encoder, corpus.calibration, linears, importance)
+        with output_importance(encoder, task, corpus.probe, linears, options.seed) as importance:
+            facts.singular = prune_best(encoder, corpus.calibration, linears, importance)
     else:
         facts.singular = prune_layerwise(encoder, corpus.calibration, linears, options.method)
     prune_by_magnitude(weights[name] for name in outside)

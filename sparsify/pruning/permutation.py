@@ -54,7 +54,7 @@ def permute(
         ]
         if not parts:
             continue
-        scores = torch.cat(parts)
+        scores = torch.cat(parts).cpu()  # where processes with different GPUs find the same order
         order = search_order(scores, channels.span, generator)
         if channels is stream:
             residual_order = order.tolist()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from sparsify.data.batches import Batch
 from sparsify.models.task import Task
 from sparsify.pruning.blocks import Encoder
 from sparsify.pruning.masks import mask_1d
-from sparsify.pruning.probing import visit_gradients
+from sparsify.pruning.probing import propagate_noise
 
 
 @dataclass(frozen=True)
@@ -50,21 +49,19 @@ def rank_layers(
 
     A layer's damage is the Fisher-weighted square of what its mask takes from each token's output.
     """
-    inputs: dict[str, torch.Tensor] = {}
     damage = dict.fromkeys(linears, 0.0)
 
-    def remember(name: str, _module: nn.Module, args: tuple[torch.Tensor, ...]) -> None:
-        inputs[name] = args[0].detach()
+    def count(name: str, batch: Batch, gradient: torch.Tensor) -> None:
+        damage[name] += gradient[batch.real].square().sum().item()
 
-    def visit(name: str, gradients: torch.Tensor, batch: Batch) -> None:
+    def watch(name: str, given: torch.Tensor, output: torch.Tensor, batch: Batch) -> torch.Tensor:
         weight = linears[name].weight
         removed = weight.masked_fill(mask_1d(weight.abs() * norms.get(name, 1.0)), 0)
-        lost = nn.functional.linear(inputs.pop(name)[batch.real], removed)
-        damage[name] += (gradients * lost).sum(1).square().sum().item()
+        # How much of the loss each token suffers. It is zero, and only its gradient is wanted.
+        amount = torch.zeros_like(output[..., :1], requires_grad=True)
+        amount.register_hook(partial(count, name, batch))
+        return output - amount * nn.functional.linear(given.detach(), removed)
 
-    with ExitStack() as hooks:
-        for name, linear in linears.items():
-            hooks.enter_context(linear.register_forward_pre_hook(partial(remember, name)))
-        visit_gradients(encoder, task, batches, linears, visit, seed)
+    propagate_noise(encoder, task, batches, linears, watch, seed)
     total = sum(damage.values()) or 1.0
     return [Sensitivity(name, damage[name] / total) for name in sorted(damage, key=damage.__getitem__, reverse=True)]

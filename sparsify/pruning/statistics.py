@@ -13,14 +13,18 @@ class Gram:
     """The sum of x xᵀ over rows x. It computes one triangle, which nearly halves the work."""
 
     def __init__(self, width: int, device: torch.device) -> None:
-        self._upper = torch.zeros(width, width, device=device)
+        self.upper = torch.zeros(width, width, device=device)
 
     def add(self, rows: torch.Tensor) -> None:
         for start in range(0, rows.shape[1], _PANEL):
-            self._upper[start : start + _PANEL, start:].addmm_(rows[:, start : start + _PANEL].T, rows[:, start:])
+            self.upper[start : start + _PANEL, start:].addmm_(rows[:, start : start + _PANEL].T, rows[:, start:])
 
     def total(self) -> torch.Tensor:
-        return self._upper.triu() + self._upper.triu(1).T
+        return mirrored(self.upper)
+
+
+def mirrored(upper: torch.Tensor) -> torch.Tensor:
+    return upper.triu() + upper.triu(1).T
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
+from sparsify.core.errors import InputError
 from sparsify.core.launch import launched_processes
 from sparsify.models.loading import choose_device
 
@@ -56,6 +57,8 @@ def join_team(device: str) -> Iterator[Team]:
 
     already_joined = dist.is_initialized()
     state = PartialState(cpu=chosen.type == "cpu", timeout=_PATIENCE)
+    if state.num_processes != launched_processes():
+        raise InputError("The launched processes did not join up.", "Start them with torchrun or `accelerate launch`.")
     try:
         yield Team(state.device, state.process_index, state.num_processes)
     finally:

@@ -62,6 +62,25 @@ def test_masks_can_be_restored_and_recomputed():
     assert not ASP.is_sparsity_enabled()
 
 
+def test_a_wrapper_that_trains_master_copies():
+    class MasterCopies:
+        def step(self):
+            model[0].weight.detach().fill_(1)
+
+    model, optimizer = mlp(), MasterCopies()
+    assert not ASP.is_sparsity_enabled(model)
+    ASP.prune_trained_model(model, optimizer)
+    optimizer.step()
+    assert model[0].weight.mean() == 0.5
+
+
+def test_a_custom_layer_can_name_a_weight_inside_it():
+    model = mlp()
+    ASP.init_model_for_pruning(model, whitelist=[], custom_layer_dict={nn.Sequential: ["2.weight"]})
+    ASP.compute_sparse_masks()
+    assert (is_2_4(model[0].weight), is_2_4(model[2].weight)) == (False, True)
+
+
 def test_misuse_gets_its_cause():
     model = mlp()
     with pytest.raises(sparsify.InputError, match="not initialised"):

@@ -24,14 +24,14 @@ def test_a_long_text_is_cut_with_a_warning(encode, caplog):
 
 
 def test_windows_cover_a_long_context_even_after_a_long_question(encode, caplog):
-    features = encode("question-answering", [Example(1, "q " * 100, "c " * 100, None)], max_length=48)
+    features = encode("question-answering", [Example(1, "q " * 100, "c " * 2000, None)], max_length=48)
     starts = {
         start
         for each in features
         for (start, _), side in zip(each.encoding.offsets, each.encoding.sequence_ids, strict=True)
         if side == 1
     }
-    assert starts == set(range(0, 200, 2))
+    assert starts == set(range(0, 4000, 2))
     assert max(len(each.ids) for each in features) == 48
     assert "questions are longer" in caplog.text
 

@@ -86,6 +86,9 @@ SQUAD = {"data": [{"paragraphs": [{"context": "c", "qas": [{"question": "q", "an
         (json.dumps(SQUAD), {}, ("q", "c", [{"text": "c"}])),
         ('{"tokens": ["a", "b"], "ner_tags": [0, 1]}', {}, (("a", "b"), None, [0, 1])),
         ("tokens,tags\n\"['a', 'b']\",O O\n", {}, (("a", "b"), None, "O O")),
+        ('tokens\n"[\'It\' ""\'s"" \'1 2\']"\n', {}, (("It", "'s", "1 2"), None, None)),
+        ('{"text": "a", "tokens": 57}', {}, ("a", None, None)),
+        ("text,words\na,57\n", {}, ("a", None, None)),
         ('["a"]', {}, ("a", None, None)),
         ('[["a", "b"]]', {}, (("a", "b"), None, None)),
         ("id,Body Text,x,y\n1,a,b,c\n", {"text": "body text", "pair": "x", "label": "y"}, ("a", "b", "c")),
@@ -119,6 +122,10 @@ def test_columns_are_found_or_given(tmp_path, content, columns, expected):
 def test_bad_data_gets_its_cause(tmp_path, content, columns, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content, **columns)
+
+
+def test_json_lines_of_lists_are_word_lists(tmp_path):
+    assert [text for text, _, _ in read(tmp_path, '["a", "b"]\n["c"]\n')] == [("a", "b"), ("c",)]
 
 
 def test_rows_without_a_text_are_left_out_with_a_warning(tmp_path, caplog):

@@ -47,6 +47,11 @@ def test_entities(predicted, truth, precision, recall):
     assert scores["entity_f1"] == pytest.approx(2 * precision * recall / (precision + recall or 1))
 
 
+def test_labels_that_mark_no_entities_are_not_scored_as_entities():
+    task = Task("token-classification", ["LABEL_0", "LABEL_1"])
+    assert score(task, {1: [{0: "LABEL_0", 1: "LABEL_0"}]}, {1: task.labels}) == {"word_accuracy": 50}
+
+
 def test_spearman_uses_mean_ranks():
     assert spearman([1, 10, 100], [3, 2, -7]) == pytest.approx(-100)
     assert spearman([1, 2, 3, 4], [1, 1, 2, 3]) == pytest.approx(100 * 4.5 / (5 * 4.5) ** 0.5)
@@ -63,6 +68,8 @@ def labels(task, *values, text="a"):
         (SENTIMENT, [-1, -1], []),
         (Task("classification", ["1", "2", "3"]), [1, "3"], [0, 2]),
         (Task("classification", ["a", "b", "c"], "multi-label"), [[1, 0, 1], ["b"], []], [{0, 2}, {1}, set()]),
+        (QA, ["{'text': array(['a (b])'], dtype=object), 'answer_start': array([177], dtype=int32)}"], [["a (b])"]]),
+        (Task("classification", ["a", "b", "c"], "multi-label"), ["[1 0 1]"], [{0, 2}]),
         (Task("encoder"), ["2,5", 3], [2.5, 3]),
         (
             QA,
@@ -80,6 +87,7 @@ def test_labels_as_people_write_them(task, values, expected):
     [
         (SENTIMENT, "neutral", "NEGATIVE, POSITIVE"),
         (SENTIMENT, 2, "numbers from 0 to 1"),
+        (QA, "{'text': ['cut", "not a question"),
         (Task("encoder"), "high", "not a number"),
         (Task("token-classification", ["O"]), ["O", "O"], "one tag for each word"),
     ],

@@ -9,6 +9,7 @@ import transformers
 
 import sparsify
 from sparsify.models.checkpoint import open_checkpoint
+from sparsify.models.loading import load_model
 from tests.support.models import edit_config, read_weights, save_tiny, tiny_model, write_weights
 
 QUERY = "bert.encoder.layer.0.attention.self.query.weight"
@@ -91,6 +92,14 @@ def test_every_form_of_a_checkpoint_prunes_to_the_same_weights(bert, pruned_bert
     output = sparsify.prune(source, tmp_path / "out").output
     torch.testing.assert_close(read_weights(output), read_weights(pruned_bert), rtol=0, atol=0)
     assert not list(output.glob("*.index.json"))
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_pruning_does_not_change_an_open_checkpoint(bert, tmp_path, pickled):
+    dense = read_weights(bert)[QUERY]
+    checkpoint = open_checkpoint(as_pickle(bert) if pickled else bert)
+    sparsify.prune(checkpoint, tmp_path / "out")
+    assert torch.equal(load_model(checkpoint).get_parameter(QUERY), dense)
 
 
 def test_a_pickle_with_tied_weights_can_be_saved(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparsify.data.encoding import text_encoder
-from sparsify.data.examples import Example
+from sparsify.data.examples import Columns, Example, read_examples
 from sparsify.models.task import Task
 from sparsify.models.tokenizer import load_tokenizer
 from sparsify.pruning import corpus
@@ -33,6 +33,16 @@ def test_no_held_out_context_is_learnt_from_even_reworded(encoder, method):
     assert 3 <= len(contexts(made.held_out)) <= 8
     assert not contexts(made.held_out) & contexts(made.calibration + made.probe + made.training)
     assert (made.used.added_tokens > 0) == (method == "best")
+
+
+def test_no_held_out_sentence_of_the_built_in_text_is_inside_a_passage_that_is_learnt_from(dense_bert):
+    encoder = text_encoder(load_tokenizer(dense_bert), Task("classification"), 192, 64)
+    options = Options("asp", "builtin", recover=True, recover_steps=1)
+    made = corpus.make_corpus(read_examples("builtin", Columns()), encoder, options, EMBEDDINGS)
+    learnt = " ".join(feature.example.text for batch in made.training for feature in batch.features)
+    held_out = [feature.example.text for batch in made.held_out for feature in batch.features]
+    assert len(held_out) > 20
+    assert [text for text in held_out if text in learnt] == []
 
 
 def test_calibration_stops_at_its_budget_unless_samples_are_asked_for(encoder, monkeypatch):
