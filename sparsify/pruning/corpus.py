@@ -60,6 +60,7 @@ def make_corpus(
     if encoder.task.head == "question-answering" and sample[0].pair is None:
         log.warning("This model answers questions. Data with `question` and `context` columns would suit it better.")
 
+    special_ids = set(encoder.tokenizer.all_special_ids)
     calibration = own
     added: list[Feature] = []
     training: list[Feature] = []
@@ -69,13 +70,17 @@ def make_corpus(
         # A token does more for `best` than for the training after it, so `best` reads more first.
         wide = options.method == "best" and not options.samples
         calibration = own if options.samples else _take(own, _CALIBRATION_TOKENS * (2 if wide else 1))
-        copies = reworded(own, embeddings, set(encoder.tokenizer.all_special_ids), options.seed)
+        copies = reworded(own, embeddings, special_ids, options.seed)
         if wide:
             added = _more_text(calibration, copies, encoder, options)
         # `best` has all but learnt its calibration texts by heart.
         training = own[len(calibration) :] if options.method == "best" else own
         wanted = min(_MOST_TOKENS, (options.step_budget or _MOST_TOKENS) * launched_processes() * BATCH_TOKENS)
         training = training + _take(copies, wanted - count_tokens(training))
+    elif options.method == "best":
+        # It does about twice the work on each token.
+        shorter = own if options.samples else _take(own, _CALIBRATION_TOKENS * 7 // 8)
+        calibration = _with_repeats_reworded(shorter, embeddings, special_ids, options.seed)
 
     def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
         return make_batches(part, tokens, encoder.tokenizer.pad_token_id or 0, embeddings.device)
@@ -83,7 +88,7 @@ def make_corpus(
     rows = len({feature.example.row for feature in calibration})
     return Corpus(
         batches(calibration + added, 2 * BATCH_TOKENS),
-        batches(_take(calibration, _PROBE_TOKENS)),
+        batches(_take(own, _PROBE_TOKENS)),
         batches(training),
         batches(held_out),
         DataUsed(str(options.data), rows, *map(count_tokens, (calibration, added, held_out))),
@@ -104,6 +109,22 @@ def _more_text(own: list[Feature], copies: Iterable[Feature], encoder: TextEncod
     return general + _take(copies, min(room - count_tokens(general), tokens))
 
 
+def _with_repeats_reworded(
+    features: list[Feature], embeddings: torch.Tensor, special_ids: set[int], seed: int
+) -> list[Feature]:
+    """A context that comes again with another question teaches little, and `best` would learn it by heart."""
+    first_rows = {_subject(feature): feature.example.row for feature in reversed(features)}
+    firsts = set(first_rows.values())
+    if all(feature.example.row in firsts for feature in features):
+        return features
+    copies = reworded(features, embeddings, special_ids, seed)
+    return [own if own.example.row in firsts else copy for own, copy in zip(features, copies, strict=False)]
+
+
+def _subject(feature: Feature) -> object:
+    return feature.example.pair or feature.example.text
+
+
 def _take(features: Iterable[Feature], tokens: int) -> list[Feature]:
     """The first features, up to the one that reaches `tokens`."""
     taken = []
@@ -118,7 +139,7 @@ def _hold_out(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:
     """A tenth of the tokens. Questions on one context stay together, or the slice would not be new text."""
 
     def subject(feature: Feature) -> object:
-        return feature.example.cut_from or feature.example.pair or feature.example.text
+        return feature.example.cut_from or _subject(feature)
 
     groups: dict[object, list[Feature]] = defaultdict(list)
     for feature in features:

@@ -45,9 +45,17 @@ def test_no_held_out_sentence_of_the_built_in_text_is_inside_a_passage_that_is_l
     assert [text for text in held_out if text in learnt] == []
 
 
+def test_best_reads_each_context_once_as_written_and_its_repeats_reworded(encoder):
+    written = {tuple(feature.ids) for feature in encoder.encode(EXAMPLES)}
+    made = corpus.make_corpus(EXAMPLES, encoder, Options("best", "file"), EMBEDDINGS)
+    unchanged = [each for batch in made.calibration for each in batch.features if tuple(each.ids) in written]
+    assert len({feature.example.pair for feature in unchanged}) == 40
+    assert len(unchanged) < 80
+
+
 def test_calibration_stops_at_its_budget_unless_samples_are_asked_for(encoder, monkeypatch):
     monkeypatch.setattr(corpus, "_CALIBRATION_TOKENS", 1000)
-    assert 1000 <= corpus.make_corpus(EXAMPLES, encoder, Options("best", "file"), EMBEDDINGS).used.tokens < 1192
+    assert 1000 <= corpus.make_corpus(EXAMPLES, encoder, Options("wanda", "file"), EMBEDDINGS).used.tokens < 1192
     assert corpus.make_corpus(EXAMPLES, encoder, Options("best", "file", samples=150), EMBEDDINGS).used.examples == 150
 
 
