@@ -17,6 +17,8 @@ Row = dict[str, Any]
 
 _FORMATS = "Give text, CSV, TSV, JSON, JSON Lines or Parquet."
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
+_FENCE = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
+_LEADING_COMMENTS = re.compile(r"\A((//|#).*\n)+")
 _DELIMITERS = "\t,;|"
 _TITLE_LINES = 10
 _NAME = re.compile(r"([^\W\d][\w.-]*( [\w.()-]+){0,2}(?<!\.))?")
@@ -40,8 +42,12 @@ def read_rows(path: Path, known_columns: Collection[str]) -> list[Row]:
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the data.", "Run `git lfs pull` there.")
     text = _decode(path)
-    if _JSON_START.match(text):
-        values = list(_json_values(text, path))
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1]
+    # Blank lines stand in for leading comments, so that an error's line number stays right.
+    uncommented = _LEADING_COMMENTS.sub(lambda match: "\n" * match[0].count("\n"), text)
+    if _JSON_START.match(uncommented):
+        values = list(_json_values(uncommented, path))
         # In JSON Lines, a line that is a list is one text's words.
         return [_as_row(record, path) for record in _records(values[0] if len(values) == 1 else values)]
     table = _from_delimited(text, path, known_columns)

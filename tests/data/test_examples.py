@@ -46,6 +46,8 @@ FORMS = {
     "JSON": json.dumps(ROWS, indent=2),
     "JSON under a key": json.dumps({"data": ROWS}),
     "JSON Lines": "\n".join(map(json.dumps, ROWS)) + "\n\n",
+    "JSON under a comment": "// exported today\n" + json.dumps(ROWS),
+    "pasted with its fence": f"```csv\n{delimited(ROWS)}```\n",
     "Parquet": parquet(ROWS),
 }
 
