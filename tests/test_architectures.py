@@ -1,5 +1,7 @@
 """Every architecture with every head, from a tiny checkpoint to a real TensorRT-RTX engine."""
 
+from itertools import cycle, product
+
 import onnx
 import pytest
 import torch
@@ -10,9 +12,15 @@ from sparsify.models.architectures import ARCHITECTURES
 from sparsify.models.heads import CLASS_SUFFIXES
 from tests.support.models import BLOCKS, is_2_4, save_tiny
 
+# Each architecture and each head at least once. `-m exhaustive` runs the other pairs.
+USUAL = {*zip(ARCHITECTURES, cycle(CLASS_SUFFIXES)), ("bert", "masked-lm"), ("bert", "question-answering")}
+PAIRS = [
+    pytest.param(*pair, marks=[] if pair in USUAL else pytest.mark.exhaustive)
+    for pair in product(ARCHITECTURES, CLASS_SUFFIXES)
+]
 
-@pytest.mark.parametrize("head", CLASS_SUFFIXES)
-@pytest.mark.parametrize("model_type", ARCHITECTURES)
+
+@pytest.mark.parametrize(("model_type", "head"), PAIRS)
 def test_from_checkpoint_to_report(tmp_path, model_type, head):
     pruned = sparsify.prune(save_tiny(tmp_path / "dense", model_type, head), tmp_path / "pruned")
     assert (pruned.model_type, pruned.head) == (model_type, head)
