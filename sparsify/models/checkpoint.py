@@ -10,7 +10,7 @@ import numpy as np
 from sparsify.core.errors import InputError, name_some
 from sparsify.core.layers import Role, role_from_name
 from sparsify.models.architectures import Architecture, architecture_of
-from sparsify.models.files import WEIGHT_FILES, read_json, shards
+from sparsify.models.files import WEIGHT_FILES, read_json, shards, side_files
 from sparsify.models.heads import infer_head
 from sparsify.models.source import locate
 from sparsify.models.weights import WeightFile, open_weight_file
@@ -37,6 +37,11 @@ class Checkpoint:
             self.folder / "config.json",
             *sorted({file.path for file in self.files.values()}),
         ]
+
+    @property
+    def all_files(self) -> list[Path]:
+        """Everything that a pruned copy is made from."""
+        return [*self.paths, *side_files(self.folder)]
 
     @cached_property
     def keys(self) -> dict[str, str]:

@@ -41,7 +41,7 @@ class Stages:
     finished: Callable[[str, StageResult], None]
 
     def run(self) -> EvalResult | None:
-        source = digest([*self.checkpoint.paths, *side_files(self.checkpoint.folder)])
+        source = digest(self.checkpoint.all_files)
         graph = self._export(self._prune(source))
         evaluation = self._evaluate(self.recipe.eval_data, source, graph) if self.recipe.eval_data else None
         self._build(graph)

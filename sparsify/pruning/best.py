@@ -29,7 +29,7 @@ def prune_best(
         with step(
             f"Pruning the {'MLP' if index % 2 else 'attention'} of block {index // 2 + 1} of {len(encoder.blocks)}"
         ):
-            singular += _prune_half(half, dense, sparse, batches, chosen, importance)
+            singular += _prune_half(half, dense, sparse, batches, chosen, importance, half is encoder.halves[-1])
     return singular
 
 
@@ -40,6 +40,7 @@ def _prune_half(
     batches: Sequence[Batch],
     chosen: Collection[str],
     importance: Importance,
+    is_last: bool,
 ) -> list[str]:
     moments = FitMoments()
     for at, batch in enumerate(batches):
@@ -60,7 +61,7 @@ def _prune_half(
         for at, rows in enumerate(inner):
             moments.add(rows, dense[at] - sparse[at])
         singular += _refit({half.last_name: (half.last, moments.result())}, importance)
-    for at, rows in enumerate(inner):
+    for at, rows in enumerate([] if is_last else inner):
         dense[at], sparse[at] = half.leave(dense[at]), half.leave(sparse[at] + half.last(rows))
     return singular
 

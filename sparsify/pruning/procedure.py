@@ -20,7 +20,6 @@ from sparsify.data.examples import Example, data_path
 from sparsify.evaluation.drift import Drift, drift_between, observe
 from sparsify.evaluation.signals import divergence_name
 from sparsify.models.checkpoint import Checkpoint, role_of
-from sparsify.models.files import side_files
 from sparsify.models.loading import load_model, task_of
 from sparsify.models.samples import Samples, load_samples
 from sparsify.models.saving import save_copy
@@ -128,7 +127,7 @@ class Procedure:
 
     def _fingerprint(self) -> str:
         checkpoint = self._checkpoint
-        files = [*checkpoint.paths, *side_files(checkpoint.folder), data_path(str(self._options.data))]
+        files = [*checkpoint.all_files, data_path(str(self._options.data))]
         return digest_text(repr([__version__, digest(files), astuple(self._options)]))
 
     def _verified(self, name: str, network: Any) -> Linear:
