@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sparsify.pipeline.runner import run
     from sparsify.pruning.pruner import prune
     from sparsify.reporting.reporter import report
+    from sparsify.rewriting.rewriter import rewrite
 
 __all__ = [
     "GateError",
@@ -29,6 +30,7 @@ __all__ = [
     "export",
     "prune",
     "report",
+    "rewrite",
     "run",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "export": "exporting.exporter",
     "prune": "pruning.pruner",
     "report": "reporting.reporter",
+    "rewrite": "rewriting.rewriter",
     "run": "pipeline.runner",
 }
 

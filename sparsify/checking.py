@@ -25,6 +25,7 @@ def check(
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     revision: str | None = None,
+    config: str | Path | None = None,
 ) -> CheckResult:
     """Judge a checkpoint or an ONNX file. `ok` is false if any prunable weight is not 2:4, or there is none."""
     if is_onnx(model):
@@ -33,7 +34,7 @@ def check(
 
         linears, skipped = find_linears(OnnxFile(absolute(model)).graph)
     else:
-        linears, skipped = _checkpoint_linears(model, revision), []
+        linears, skipped = _checkpoint_linears(model, revision, config), []
     selection = Selection(include, exclude)
     selection.require_matches(linear.name for linear in linears)
     layers = []
@@ -45,10 +46,10 @@ def check(
     return CheckResult(bool(layers) and all(layer.is_2_4 for layer in layers), layers, skipped)
 
 
-def _checkpoint_linears(model: str | Path, revision: str | None) -> list[Linear]:
+def _checkpoint_linears(model: str | Path, revision: str | None, config: str | Path | None) -> list[Linear]:
     from sparsify.models.checkpoint import open_checkpoint, role_of
 
-    checkpoint = open_checkpoint(model, revision)
+    checkpoint = open_checkpoint(model, revision, config)
     linears = []
     for name in checkpoint.matrices:
         weight = checkpoint.array(f"{name}.weight")

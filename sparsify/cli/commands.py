@@ -12,20 +12,28 @@ from sparsify.cli import views
 from sparsify.cli.options import (
     DATA_HELP,
     Column,
+    Config,
     Data,
     Device,
     Exclude,
     Force,
     Include,
     Json,
+    Layout,
     MaxLength,
     Model,
     ModelOrOnnx,
     OutputFolder,
+    OutputOnnx,
+    PackQKV,
+    Precision,
     Revision,
     Samples,
     Shapes,
+    SplitMLP,
+    TensorRT,
     Tokenizer,
+    Tolerance,
     Trust,
 )
 from sparsify.core.errors import GateError
@@ -46,6 +54,11 @@ def _finish(result: Result, view: Callable[[Any], None], as_json: bool) -> None:
         view(result)
     if not getattr(result, "ok", True):
         raise typer.Exit(GateError.exit_code)
+
+
+def _forward(function: Callable[..., Result], options: dict[str, Any]) -> Result:
+    """A command's options are its function's arguments, by name. None stands for the function's default."""
+    return function(**{name: value for name, value in options.items() if name != "as_json" and value is not None})
 
 
 def _show_version(asked: bool) -> None:
@@ -91,8 +104,8 @@ def run(
 
 @app.command()
 def prune(
-    model: Model,
-    output: OutputFolder,
+    model: ModelOrOnnx,
+    output: Annotated[str, Option("--output", "-o", metavar="DIR|Y.onnx", help="A folder; for an ONNX file, a file.")],
     method: Annotated[
         str | None, Option(help="asp, wanda, sparsegpt or best. Default: best with --data, else asp.")
     ] = None,
@@ -100,6 +113,7 @@ def prune(
     text_column: Column = None,
     pair_column: Column = None,
     tokenizer: Tokenizer = None,
+    config: Config = None,
     samples: Samples = None,
     max_length: MaxLength = None,
     include: Include = None,
@@ -118,30 +132,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Make the encoder's Linears 2:4."""
-    result = sparsify.prune(
-        model,
-        output,
-        method=method,
-        data=data,
-        text_column=text_column,
-        pair_column=pair_column,
-        tokenizer=tokenizer,
-        samples=samples,
-        max_length=max_length,
-        include=include or (),
-        exclude=exclude or (),
-        permute=permute,
-        sensitivity=sensitivity,
-        keep_dense=keep_dense,
-        recover=recover,
-        recover_steps=recover_steps,
-        recover_minutes=recover_minutes,
-        seed=seed,
-        device=device,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-        force=force,
-    )
+    result = _forward(sparsify.prune, locals())
     if is_first_process():
         _finish(result, views.show_prune, as_json)
 
@@ -158,6 +149,7 @@ def evaluate(
     pair_column: Column = None,
     label_column: Column = None,
     tokenizer: Tokenizer = None,
+    config: Config = None,
     samples: Samples = None,
     max_length: MaxLength = None,
     device: Device = "auto",
@@ -165,20 +157,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure the task's score, and the drift from a baseline."""
-    result = sparsify.evaluate(
-        model,
-        data,
-        baseline=baseline,
-        max_drop=max_drop,
-        text_column=text_column,
-        pair_column=pair_column,
-        label_column=label_column,
-        tokenizer=tokenizer,
-        samples=samples,
-        max_length=max_length,
-        device=device,
-        trust_remote_code=trust_remote_code,
-    )
+    result = _forward(sparsify.evaluate, locals())
     _finish(result, views.show_eval, as_json)
 
 
@@ -188,41 +167,61 @@ def check(
     include: Include = None,
     exclude: Exclude = None,
     revision: Revision = None,
+    config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Is every prunable weight 2:4? Exits 3 if not."""
-    result = sparsify.check(model, include=include or (), exclude=exclude or (), revision=revision)
+    result = sparsify.check(model, include=include or (), exclude=exclude or (), revision=revision, config=config)
     _finish(result, views.show_check, as_json)
 
 
 @app.command()
 def export(
     model: Model,
-    output: Annotated[str, Option("--output", "-o", metavar="X.onnx", help="The file to write.")],
-    precision: Annotated[str, Option(help="fp16, bf16 or fp32.")] = "fp16",
-    pack_qkv: Annotated[
-        bool | None, Option(help="Fewer kernels on TensorRT-RTX. Default: on where `build` would take RTX.")
-    ] = None,
-    tolerance: Annotated[
-        float | None, Option(help="The largest error against torch, as a share of the output's range.")
-    ] = None,
+    output: OutputOnnx,
+    precision: Precision = "fp16",
+    layout: Layout = "auto",
+    tensorrt: TensorRT = None,
+    pack_qkv: PackQKV = None,
+    split_mlp: SplitMLP = False,
+    tolerance: Tolerance = None,
+    data: Data = None,
+    text_column: Column = None,
+    pair_column: Column = None,
+    tokenizer: Tokenizer = None,
+    samples: Samples = None,
+    max_length: MaxLength = None,
+    config: Config = None,
     revision: Revision = None,
     trust_remote_code: Trust = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write an ONNX file for TensorRT, checked against torch."""
-    result = sparsify.export(
-        model,
-        output,
-        precision=precision,
-        pack_qkv=pack_qkv,
-        tolerance=tolerance,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-        force=force,
-    )
-    _finish(result, views.show_export, as_json)
+    _finish(_forward(sparsify.export, locals()), views.show_export, as_json)
+
+
+@app.command()
+def rewrite(
+    onnx: Annotated[str, Argument(metavar="X.onnx")],
+    output: OutputOnnx,
+    precision: Precision = "fp16",
+    layout: Layout = "auto",
+    tensorrt: TensorRT = None,
+    pack_qkv: PackQKV = None,
+    split_mlp: SplitMLP = False,
+    tolerance: Tolerance = None,
+    data: Data = None,
+    text_column: Column = None,
+    pair_column: Column = None,
+    tokenizer: Tokenizer = None,
+    samples: Samples = None,
+    max_length: MaxLength = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Unfuse and rewrite an ONNX file, so that TensorRT can select sparse tactics."""
+    _finish(_forward(sparsify.rewrite, locals()), views.show_rewrite, as_json)
 
 
 @app.command()
@@ -243,21 +242,7 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build a TensorRT engine with sparse weights on."""
-    result = sparsify.build(
-        onnx,
-        output,
-        backend=backend,
-        batch=batch,
-        seq=seq,
-        min_shapes=min_shapes,
-        opt_shapes=opt_shapes,
-        max_shapes=max_shapes,
-        arch=arch or (),
-        timing_cache=timing_cache,
-        extra_args=extra_args or (),
-        dry_run=dry_run,
-        force=force,
-    )
+    result = _forward(sparsify.build, locals())
     _finish(result, views.show_build, as_json)
 
 

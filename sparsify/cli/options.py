@@ -15,6 +15,25 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Shapes = Annotated[str | None, Option(metavar="NAME:DxD,...", help="In trtexec's syntax.")]
 ModelOrOnnx = Annotated[str, Argument(metavar="MODEL|X.onnx", help="A checkpoint or an ONNX file.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Config = Annotated[str | None, Option(metavar="FILE", help="The config JSON of a checkpoint file, if not beside it.")]
+OutputOnnx = Annotated[str, Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")]
+
+_GRAPH = "Graph"
+Precision = Annotated[str, Option(help="fp16, bf16, fp32, or int8, which needs --data.", rich_help_panel=_GRAPH)]
+Layout = Annotated[str, Option(help="auto, matmul or conv.", rich_help_panel=_GRAPH)]
+TensorRT = Annotated[
+    str | None,
+    Option(metavar="VERSION|rtx", help="From 8.2. Default: the one that `build` takes here.", rich_help_panel=_GRAPH),
+]
+PackQKV = Annotated[
+    bool | None, Option(help="Fewer kernels on TensorRT-RTX. Default: on for rtx.", rich_help_panel=_GRAPH)
+]
+SplitMLP = Annotated[
+    bool, Option("--split-mlp", help="Keep the activation out of the MLP's first GEMM.", rich_help_panel=_GRAPH)
+]
+Tolerance = Annotated[
+    float | None, Option(help="The largest error, as a share of the output's range.", rich_help_panel=_GRAPH)
+]
 
 _DATA = "Data"
 DATA_HELP = "Text, CSV, TSV, JSON, JSON Lines or Parquet; or `builtin`."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sparsify.cli.terminal import say, table
+from sparsify.core.errors import name_some
 
 if TYPE_CHECKING:
     from sparsify.checking import CheckResult
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
     from sparsify.pruning.pruner import PruneResult
     from sparsify.reporting.reporter import ReportResult
     from sparsify.reporting.verdicts import Row
+    from sparsify.rewriting.rewriter import RewriteResult
 
 
 def show_prune(result: PruneResult) -> None:
-    say(f"Pruned {len(result.layers)} layers to 2:4 with {result.method} ({result.model_type}, {result.head}).")
+    model = f" ({result.model_type}, {result.head})" if result.model_type else ""
+    say(f"Pruned {len(result.layers)} layers to 2:4 with {result.method}{model}.")
     if data := result.data:
         added = f", and {data.added_tokens} tokens of built-in and reworded text" if data.added_tokens else ""
         say(f"Data: {data.examples} texts ({data.tokens} tokens) from {data.source}{added}.")
@@ -33,12 +36,12 @@ def show_prune(result: PruneResult) -> None:
     if done := result.recovery:
         change = f"{done.measure} on held-out texts {done.before:.4g} -> {done.after:.4g}"
         say(f"Recovery: {done.steps} steps; {change}.")
-    drift = result.drift
-    agreement = "" if drift.agreement is None else f"; {drift.agreement:.0%} of top predictions unchanged"
-    say(
-        f"Drift from the dense model on {drift.measured_on} ({drift.tokens} tokens): hidden-state cosine "
-        f"{drift.cosine:.3f}, relative error {drift.relative_error:.3f}{agreement}."
-    )
+    if drift := result.drift:
+        agreement = "" if drift.agreement is None else f"; {drift.agreement:.0%} of top predictions unchanged"
+        say(
+            f"Drift from the dense model on {drift.measured_on} ({drift.tokens} tokens): hidden-state cosine "
+            f"{drift.cosine:.3f}, relative error {drift.relative_error:.3f}{agreement}."
+        )
     _show_notes(result.notes)
     say(f"Wrote {result.output}")
 
@@ -72,12 +75,28 @@ def show_eval(result: EvalResult) -> None:
 
 
 def show_export(result: ExportResult) -> None:
+    say(f"Exported in {result.precision}: {', '.join(result.inputs)} -> {', '.join(result.outputs)}.")
+    _show_graph(result, "torch")
+
+
+def show_rewrite(result: RewriteResult) -> None:
+    say(f"Rewritten in {result.precision}, in the {result.layout} layout, for --tensorrt {result.tensorrt}.")
+    _show_graph(result, "the original")
+
+
+def _show_graph(result: ExportResult | RewriteResult, standard: str) -> None:
+    if result.changes:
+        table(["pass", "changes", "the first"], ([x.name, x.count, "".join(x.first[:1])] for x in result.changes))
+    by_reason: dict[str, list[str]] = {}
+    for each in result.declined:
+        by_reason.setdefault(each.reason, []).append(each.name)
+    if by_reason:
+        table(["declined", "reason"], ([name_some(names, 2), reason] for reason, names in by_reason.items()))
     encoder = [layer for layer in result.layers if layer.role == "encoder"]
     parity = result.parity
-    say(f"Exported in {result.precision}: {', '.join(result.inputs)} -> {', '.join(result.outputs)}.")
     say(f"Valid and finite; {sum(layer.is_2_4 for layer in encoder)} of {len(encoder)} encoder weights are 2:4.")
     say(
-        f"Largest error against torch: {parity.error:.1e} of the output's range (limit {parity.tolerance:g}), "
+        f"Largest error against {standard}: {parity.error:.1e} of the output's range (limit {parity.tolerance:g}), "
         f"on batches of {', '.join(map(_shape, parity.shapes))}."
     )
     _show_notes(result.notes)

@@ -4,22 +4,26 @@ from itertools import combinations
 
 import numpy as np
 
+_HALVES = ("float16", "bfloat16")
 
-def magnitude_mask(weight: np.ndarray) -> np.ndarray:
-    """ASP's `m4n2_1d`: True for the two largest magnitudes in each four along the last axis.
+
+def magnitude_mask(weight: np.ndarray, axis: int = -1) -> np.ndarray:
+    """ASP's `m4n2_1d`: True for the two largest magnitudes in each four along `axis`.
 
     Of equal magnitudes, the earlier is kept.
     """
-    if weight.shape[-1] % 4:
-        raise ValueError(f"The last axis has {weight.shape[-1]} elements, not a multiple of 4")
-    magnitudes = np.abs(weight.reshape(-1, 4).T, order="C")
+    axis %= weight.ndim
+    if weight.shape[axis] % 4:
+        raise ValueError(f"Axis {axis} has {weight.shape[axis]} elements, not a multiple of 4")
+    members = np.moveaxis(weight.reshape(*weight.shape[:axis], -1, 4, *weight.shape[axis + 1 :]), axis + 1, 0)
+    magnitudes = _magnitudes(members)
     # Six comparisons rank a group, several times faster than a sort.
     beaten_by = np.zeros(magnitudes.shape, np.uint8)
     for earlier, later in combinations(range(4), 2):
         later_wins = magnitudes[later] > magnitudes[earlier]
         beaten_by[earlier] += later_wins
         beaten_by[later] += ~later_wins
-    return np.stack(list(beaten_by < 2), axis=1).reshape(weight.shape)
+    return np.stack(list(beaten_by < 2), axis=axis + 1).reshape(weight.shape)
 
 
 def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> tuple[bool, str]:
@@ -46,11 +50,15 @@ def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> tuple[bo
     )
 
 
+def _magnitudes(weight: np.ndarray) -> np.ndarray:
+    if weight.dtype.name in _HALVES:
+        # NumPy compares 16-bit floats one at a time. Without the sign bit, their bits are in the same order.
+        return np.bitwise_and(weight.view(np.uint16), 0x7FFF, order="C")
+    return np.abs(weight.astype(np.int16) if weight.dtype == np.int8 else weight, order="C")
+
+
 def _nonzero(weight: np.ndarray) -> np.ndarray:
-    if weight.dtype.name in ("float16", "bfloat16"):
-        # NumPy compares 16-bit floats one at a time. Without the sign bit, zero is all zero bits.
-        return (weight.view(np.uint16) & 0x7FFF) != 0
-    return weight != 0
+    return (weight.view(np.uint16) & 0x7FFF if weight.dtype.name in _HALVES else weight) != 0
 
 
 def _group_counts(nonzero: np.ndarray, axis: int) -> np.ndarray:

@@ -4,7 +4,9 @@ import shutil
 from importlib.util import find_spec
 
 from sparsify.core.errors import UnavailableError, require_choice
+from sparsify.core.manifest import installed_version
 from sparsify.engine import machine
+from sparsify.engine.trtexec import probe_trtexec
 
 BACKENDS = ("auto", "trtexec", "tensorrt", "rtx")
 MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx"}
@@ -40,8 +42,14 @@ def choose_backend(requested: str) -> tuple[str, str]:
     raise UnavailableError("TensorRT is not installed.", HOW_TO_INSTALL["tensorrt"])
 
 
-def builds_with_rtx(requested: str) -> bool:
+def local_tensorrt(requested: str) -> str | None:
+    """The version that a build would take here, or `rtx`, if that can be told."""
     try:
-        return requested == "rtx" or choose_backend(requested)[0] == "rtx"
+        backend = "rtx" if requested == "rtx" else choose_backend(requested)[0]
+        if backend == "trtexec":
+            return probe_trtexec().version
     except UnavailableError:
-        return False
+        return None
+    if backend == "rtx":
+        return backend
+    return next(filter(None, map(installed_version, ("tensorrt", "tensorrt-cu13", "tensorrt-cu12"))), None)

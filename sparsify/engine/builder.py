@@ -73,7 +73,7 @@ def build(
         onnx=onnx,
         folder=output,
         profile=profile,
-        dtypes=frozenset([linear.dtype for linear in graph.linears] + ["int8"] * graph.quantised),
+        dtypes=frozenset([linear.dtype for linear in graph.linears] + ["int8", "float16"] * graph.quantised),
         timing_cache=_shared_cache(timing_cache, output, graph),
         capabilities=parse_architectures(arch, tool.targets) if isinstance(tool, Polygraphy) else [],
         extra_args=list(extra_args),
@@ -161,5 +161,5 @@ def _notes(backend: str, graph: GraphSummary, job: Job) -> list[str]:
     if not pruned:
         notes.append("No weight of this graph is 2:4, so no layer can run sparse. Run `sparsify prune` first.")
     elif all(linear.dtype == "float32" for linear in pruned):
-        notes.append("The 2:4 weights are fp32, and sparse tactics need fp16 or INT8. Export in fp16.")
+        notes.append("The 2:4 weights are fp32, and sparse tactics need fp16 or INT8. Run `sparsify rewrite`.")
     return notes

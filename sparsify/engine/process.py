@@ -55,7 +55,7 @@ def _explain(code: int, log: Path, product: str, needs_gpu: bool) -> SparsifyErr
         detail = next((error for error in errors if error.startswith("In node")), errors[0])
         return SparsifyError(
             f"TensorRT cannot parse the graph: {detail}",
-            f"`sparsify export` writes a graph of standard operators. {see_log}",
+            f"`sparsify rewrite` spells fused and new operators in ones that it parses. {see_log}",
         )
     said = errors[0] if errors else f"exit code {code}" if code else f"it wrote no {product}"
     return SparsifyError(f"The build failed: {said}", see_log)

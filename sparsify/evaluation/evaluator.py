@@ -9,8 +9,7 @@ from sparsify.core.manifest import Result
 from sparsify.core.outputs import absolute
 from sparsify.data.examples import Columns, read_examples
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
-from sparsify.models.files import has_tokenizer
-from sparsify.models.source import is_onnx, locate_tokenizer
+from sparsify.models.source import find_tokenizer, is_onnx
 
 _LOWER_IS_BETTER = ("masked_lm_loss",)
 
@@ -37,6 +36,7 @@ def evaluate(
     pair_column: str | None = None,
     label_column: str | None = None,
     tokenizer: str | Path | None = None,
+    config: str | Path | None = None,
     samples: int | None = None,
     max_length: int | None = None,
     max_drop: float | None = None,
@@ -51,8 +51,8 @@ def evaluate(
     examples = read_examples(data, Columns(text_column, pair_column, label_column))
     if samples is not None and samples < len(examples):
         examples = random.Random(0).sample(examples, samples)
-    sources = [_open(source) for source in (model, baseline) if source is not None]
-    folder = locate_tokenizer(tokenizer) if tokenizer else _find_tokenizer(sources)
+    sources = [_open(source, config) for source in (model, baseline) if source is not None]
+    folder = find_tokenizer([each if isinstance(each, Path) else each.tokenizer_folder for each in sources], tokenizer)
 
     from sparsify.evaluation.comparison import compare  # torch takes seconds to import
 
@@ -71,21 +71,11 @@ def within(drop: float | None, max_drop: float | None) -> bool:
     return max_drop is None or (drop is not None and drop <= max_drop + 1e-9)
 
 
-def _open(source: str | Path | Checkpoint) -> Checkpoint | Path:
+def _open(source: str | Path | Checkpoint, config: str | Path | None) -> Checkpoint | Path:
     if isinstance(source, Checkpoint):
         return source
     if not is_onnx(source):
-        return open_checkpoint(source)
+        return open_checkpoint(source, config_file=config if absolute(source).is_file() else None)
     if not absolute(source).is_file():
         raise InputError(f"{source} does not exist.", "Give an ONNX file; `sparsify export` makes one.")
     return absolute(source)
-
-
-def _find_tokenizer(sources: list[Checkpoint | Path]) -> Path:
-    folders = [source.folder for source in sources if isinstance(source, Checkpoint)]
-    for file in (source for source in sources if isinstance(source, Path)):
-        # Beside it, in a run's folder, or above a Hub repository's onnx/ folder.
-        folders += [file.parent, file.parent / "pruned", *([file.parent.parent] * (file.parent.name == "onnx"))]
-    if found := next(filter(has_tokenizer, folders), None):
-        return found
-    raise InputError(f"There is no tokenizer in {folders[0]}.", "Name the model's folder or Hub id with --tokenizer.")

@@ -6,20 +6,20 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from onnx import TensorProto
 
 from sparsify.core.errors import InputError, SparsifyError, first_line
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
+from sparsify.graph.inputs import TextInputs
+from sparsify.graph.io import OnnxFile
 from sparsify.graph.runtime import open_session
-from sparsify.graph.summary import summarise
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import read_json
 from sparsify.models.loading import input_names, load_model, max_sequence, task_of
 from sparsify.models.task import Task, read_task
 
-_INPUT_ALIASES = {"input_mask": "attention_mask", "segment_ids": "token_type_ids"}
 _HIDDEN_NAMES = ("last_hidden_state", "token_embeddings")
-_USUAL_POSITIONS = 512
 
 
 @dataclass(frozen=True)
@@ -52,28 +52,20 @@ class OnnxSubject:
     def __init__(self, path: Path, folder: Path, vocabulary: int, pad_id: int) -> None:
         """`folder` is the tokenizer's. Its config, if it has one, names the labels and the pooling."""
         self._path, self._pad_id = path, pad_id
-        graph = summarise(path)
-        bf16 = any(linear.dtype == "bfloat16" for linear in graph.linears)
+        file = OnnxFile(path)
+        self._inputs, positions = TextInputs(file.graph), file.max_sequence
+        bf16 = any(tensor.data_type == TensorProto.BFLOAT16 for tensor in file.inlined.graph.initializer)
+        del file
         if bf16:
             log.warning("ONNX Runtime has no bf16 on a CPU, so %s runs in fp32 with its bf16 weights.", path.name)
         try:
             self._session = open_session(path, bf16)
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"ONNX Runtime cannot load {path} ({first_line(error)}).", "Export it again.") from error
-        roles = {_INPUT_ALIASES.get(name, name): dims for name, dims in graph.inputs.items()}
-        if not {"input_ids", "attention_mask"} <= roles.keys() <= {"input_ids", *_INPUT_ALIASES.values()} or any(
-            len(dims) != 2 for dims in roles.values()
-        ):
-            raise InputError(
-                f"{path} has the inputs {', '.join(graph.inputs)}.",
-                "`eval` needs input_ids, attention_mask and perhaps token_type_ids, each batch by sequence.",
-            )
-        self._rows, self._width = roles["input_ids"]
         self._outputs, head, labels = self._read_outputs(vocabulary)
         config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
         self.task = read_task(folder, config, head, labels)
-        positions = self._width or graph.max_sequence or _USUAL_POSITIONS
-        self.limits = Limits(positions, None, config.get("type_vocab_size", 2))
+        self.limits = Limits(self._inputs.longest(positions), self._inputs.vocabulary, self._inputs.token_types)
 
     def _read_outputs(self, vocabulary: int) -> tuple[dict[str, str], str, int]:
         """The graph's output for each of transformers' names, the head, and the number of labels."""
@@ -92,21 +84,9 @@ class OnnxSubject:
 
     def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
         rows, width = batch.real.shape
-        step = self._rows or rows
-        feeds = {}
-        for each in self._session.get_inputs():
-            role = _INPUT_ALIASES.get(each.name, each.name)
-            # A graph of fixed shape gets its batches padded to that shape.
-            padding = (0, -rows % step), (0, (self._width or width) - width)
-            array = np.pad(
-                batch.inputs[role].cpu().numpy(), padding, constant_values=self._pad_id * (role == "input_ids")
-            )
-            feeds[each.name] = array.astype(np.int32 if "int32" in each.type else np.int64)
+        runs = self._inputs.feeds({name: x.cpu().numpy() for name, x in batch.inputs.items()}, self._pad_id)
         try:
-            parts = [
-                self._session.run(list(self._outputs.values()), {name: x[at : at + step] for name, x in feeds.items()})
-                for at in range(0, rows, step)
-            ]
+            parts = [self._session.run(list(self._outputs.values()), feeds) for feeds, _ in runs]
         except Exception as error:
             raise SparsifyError(
                 f"ONNX Runtime cannot run {self._path} ({first_line(error)}).", "Check the tokenizer and --max-length."

@@ -3,23 +3,19 @@
 import gc
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from sparsify.core.errors import InputError, name_some, require_choice
-from sparsify.core.layers import Linear
-from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
-from sparsify.core.outputs import absolute, require_free_files, staged_files
-from sparsify.core.progress import log, step
+from sparsify.core.layers import Linear, Skipped
+from sparsify.core.manifest import Result, write_manifest
+from sparsify.core.outputs import absolute, staged_files
+from sparsify.core.progress import step
 from sparsify.core.version import __version__
-from sparsify.engine.backends import builds_with_rtx
-from sparsify.graph.io import MAX_SEQUENCE_KEY, external_data_path, save_graph
-from sparsify.graph.passes import pack_qkv as packing
+from sparsify.data.examples import Columns, read_examples
+from sparsify.graph.io import MAX_SEQUENCE_KEY, onnx_files, require_free_onnx, save_graph
 from sparsify.models.checkpoint import open_checkpoint
-
-if TYPE_CHECKING:
-    from sparsify.exporting.gates import Parity
-
-PRECISIONS = ("fp16", "bf16", "fp32")
+from sparsify.rewriting.options import Text, choose_form
+from sparsify.rewriting.rewriter import form_notes
+from sparsify.rewriting.sequence import Change, apply_passes
+from sparsify.rewriting.verifier import Parity
 
 
 @dataclass(frozen=True)
@@ -30,13 +26,12 @@ class ExportResult(Result):
     inputs: list[str]
     outputs: list[str]
     layers: list[Linear]
-    parity: "Parity"
+    parity: Parity
     notes: list[str]
-
-
-def export_files(output: Path) -> tuple[Path, Path, Path]:
-    """The ONNX file, its external data and its manifest."""
-    return output, external_data_path(output), output.with_suffix(f".{MANIFEST_NAME}")
+    layout: str
+    tensorrt: str
+    changes: list[Change]
+    declined: list[Skipped]
 
 
 def export(
@@ -44,51 +39,62 @@ def export(
     output: str | Path,
     *,
     precision: str = "fp16",
+    layout: str = "auto",
+    tensorrt: str | None = None,
     pack_qkv: bool | None = None,
+    split_mlp: bool = False,
+    data: str | Path | None = None,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    tokenizer: str | Path | None = None,
+    config: str | Path | None = None,
+    samples: int | None = None,
+    max_length: int | None = None,
     tolerance: float | None = None,
     revision: str | None = None,
     trust_remote_code: bool = False,
     force: bool = False,
 ) -> ExportResult:
-    """Write `model` to the ONNX file `output`. `pack_qkv` defaults to whether this machine builds with RTX."""
-    require_choice("precision", precision, PRECISIONS)
-    if tolerance is not None and not 0 < tolerance < 1:
-        raise InputError(f"The tolerance {tolerance} is not a share of the output's range.", "Give one like 0.05.")
-    checkpoint = open_checkpoint(model, revision)
+    """Write `model` to the ONNX file `output`, through the passes of `rewrite`, whose options it shares."""
+    text = Text(data, Columns(text_column, pair_column), tokenizer, samples, max_length)
+    form = choose_form(precision, layout, tensorrt, pack_qkv, split_mlp, tolerance, text)
+    examples = [] if data is None else read_examples(data, text.columns)
+    checkpoint = open_checkpoint(model, revision, config, tokenizer)
     output = absolute(output)
-    require_free_files([output], checkpoint.paths, force)
-    if output.suffix != ".onnx":
-        raise InputError(f"The output {output} does not end in .onnx.", "Name it like model.onnx.")
-    _, data, manifest = export_files(output)
-    require_free_files([data], checkpoint.paths, force)
-    if pack_qkv is None:
-        pack_qkv = builds_with_rtx("auto")
+    require_free_onnx(output, checkpoint.paths, force)
+    _, weights, manifest = onnx_files(output)
 
-    with staged_files(output, [data, manifest]) as folder:
+    with staged_files(output, [weights, manifest]) as folder:
         staged = folder / output.name
         with step(f"Loading {model}"):
             # torch takes seconds to import, so mistakes in the arguments are reported first.
             from sparsify.exporting import gates
             from sparsify.exporting.reference import record_reference
             from sparsify.exporting.tracing import trace
-            from sparsify.models.loading import load_model
+            from sparsify.models.loading import load_model, task_of
             from sparsify.models.samples import load_samples
+            from sparsify.rewriting.calibration import text_cases
 
             network = load_model(checkpoint, trust_remote_code)
-            samples = load_samples(checkpoint, network, trust_remote_code)
-            reference = record_reference(network, samples)
-        if precision == "fp16":
+            task, batches = task_of(checkpoint, network), load_samples(checkpoint, network, trust_remote_code)
+            reference = record_reference(network, batches)
+        if precision in ("fp16", "int8"):
             gates.require_fp16_range(reference)
         outputs = list(reference.cases[0].outputs)
-        with step(f"Exporting in {precision}"):
+        with step(f"Exporting in {form.floats}"):
             # A model's own code may not take a 4-D mask. The gates check the one that it makes.
-            graph = trace(network, samples, outputs, precision, additive_mask=not checkpoint.has_remote_code)
-            if pack_qkv and (declined := packing.pack_qkv(graph)):
-                log.warning("Q, K and V have an unexpected form, and stay unpacked, at %s.", name_some(declined))
-            graph.producer_name, graph.producer_version = "sparsify", __version__
-            save_graph(graph, staged, {MAX_SEQUENCE_KEY: str(samples.longest)})
-            del graph, network
-            gc.collect()  # both are full of cycles, and the gates load the weights again
+            graph = trace(network, batches, outputs, form.floats, additive_mask=not checkpoint.has_remote_code)
+            del network
+            gc.collect()  # it is full of cycles
+        cases = []
+        if examples:
+            home = checkpoint.tokenizer_folder
+            cases = text_cases(graph, examples, text, home, batches.longest, task, trust_remote_code)
+        outcome, _ = apply_passes(graph, form, cases)
+        graph.producer_name, graph.producer_version = "sparsify", __version__
+        save_graph(graph, staged, {MAX_SEQUENCE_KEY: str(batches.longest)})
+        del graph
+        gc.collect()  # the gates load the weights again
         with step("Checking the export against torch"):
             gates.require_valid(staged)
             layers = gates.require_same_linears(staged, reference)
@@ -98,30 +104,26 @@ def export(
             folder / manifest.name,
             "export",
             source=checkpoint.source,
-            options={"precision": precision, "pack_qkv": pack_qkv, "tolerance": tolerance, "revision": revision},
+            options=form.recorded | vars(text) | {"revision": revision, "config": config},
             libraries=["torch", "transformers", "onnx", "onnxscript", "onnx-graphsurgeon", "onnxruntime"],
-            inputs=samples.names,
+            inputs=batches.names,
             outputs=outputs,
+            changes=outcome.changes,
+            declined=outcome.declined,
             layers=layers,
             parity=parity,
         )
-    notes = _notes(layers, precision, pack_qkv)
     return ExportResult(
-        output, data if data.exists() else None, precision, samples.names, outputs, layers, parity, notes
+        output=output,
+        external_data=weights if weights.exists() else None,
+        precision=precision,
+        inputs=batches.names,
+        outputs=outputs,
+        layers=layers,
+        parity=parity,
+        notes=form_notes(form, layers) + outcome.notes,
+        layout=form.layout,
+        tensorrt=form.target.key,
+        changes=outcome.changes,
+        declined=outcome.declined,
     )
-
-
-def _notes(layers: list[Linear], precision: str, packed: bool) -> list[str]:
-    notes = []
-    if not any(layer.is_2_4 for layer in layers if layer.role == "encoder"):
-        notes.append("The model is dense, so no layer can run sparse. Run `sparsify prune` first.")
-    if precision == "fp32":
-        notes.append("Sparse tactics need fp16 or INT8, so an fp32 engine runs dense.")
-    if precision == "bf16":
-        notes.append(
-            "ONNX Runtime has no bf16 on a CPU: parity was checked with the bf16 weights in fp32 arithmetic. "
-            "TensorRT documents sparse tactics for fp16 and INT8."
-        )
-    if packed:
-        notes.append("Q, K and V are packed for TensorRT-RTX. For full TensorRT, export with --no-pack-qkv.")
-    return notes

@@ -1,6 +1,5 @@
 """The checks that an exported file must pass before it is given its name."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +11,10 @@ from sparsify.exporting.reference import Case, Reference
 from sparsify.graph.io import OnnxFile
 from sparsify.graph.linears import find_linears
 from sparsify.graph.runtime import open_session
-
-# The largest error allowed, as a share of the output's largest magnitude.
-TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 1e-1}
+from sparsify.rewriting.options import TOLERANCES
+from sparsify.rewriting.verifier import OUR_FAULT, Parity
 
 _FP16_MAX = float(np.finfo(np.float16).max)
-_EXPORTER_FAULT = "Nothing was written. `sparsify doctor` lists the library versions to quote in a bug report."
-
-
-@dataclass(frozen=True)
-class Parity:
-    error: float
-    tolerance: float
-    shapes: list[tuple[int, ...]]
 
 
 def require_fp16_range(reference: Reference) -> None:
@@ -41,7 +31,7 @@ def require_valid(path: Path) -> None:
     try:
         onnx.checker.check_model(path, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise GateError(f"The exported graph is not valid ONNX ({first_line(error)}).", _EXPORTER_FAULT) from error
+        raise GateError(f"The exported graph is not valid ONNX ({first_line(error)}).", OUR_FAULT) from error
 
 
 def require_same_linears(path: Path, reference: Reference) -> list[Linear]:
@@ -49,9 +39,9 @@ def require_same_linears(path: Path, reference: Reference) -> list[Linear]:
     linears, _ = find_linears(OnnxFile(path).graph)
     found = {linear.name: linear.is_2_4 for linear in linears}
     if lost := [name for name in reference.is_2_4 if name not in found]:
-        raise GateError(f"The exported graph has no constant weight for {name_some(lost)}.", _EXPORTER_FAULT)
+        raise GateError(f"The exported graph has no constant weight for {name_some(lost)}.", OUR_FAULT)
     if spoiled := [name for name, was_2_4 in reference.is_2_4.items() if was_2_4 and not found[name]]:
-        raise GateError(f"No longer 2:4 after export: {name_some(spoiled)}.", _EXPORTER_FAULT)
+        raise GateError(f"No longer 2:4 after export: {name_some(spoiled)}.", OUR_FAULT)
     return linears
 
 
@@ -59,7 +49,7 @@ def require_parity(path: Path, reference: Reference, precision: str, tolerance: 
     """Finite everywhere, and equal to torch on every row that has a token."""
     produced = _run(path, reference.cases, precision)
     tolerance = tolerance or TOLERANCES[precision]
-    fix = _EXPORTER_FAULT if precision == "fp32" else "Nothing was written. Try --precision fp32."
+    fix = OUR_FAULT if precision == "fp32" else "Nothing was written. Try --precision fp32."
     worst = 0.0
     for name in reference.cases[0].outputs:
         largest_error = largest_value = 0.0
@@ -70,6 +60,12 @@ def require_parity(path: Path, reference: Reference, precision: str, tolerance: 
             if not (np.isfinite(actual).all() and np.isfinite(expected).all()):
                 raise GateError(f"The output {name} is not finite in {precision}.", fix)
             rows = case.inputs["attention_mask"].any(axis=1)
+            if (
+                precision == "int8"
+                and actual.shape[:2] == case.inputs["attention_mask"].shape
+                and (actual.ndim > 2 or name != "logits")
+            ):
+                rows = case.inputs["attention_mask"] != 0  # INT8 is not calibrated for padding
             largest_error = max(largest_error, float(np.abs(actual[rows] - expected[rows]).max()))
             largest_value = max(largest_value, float(np.abs(expected[rows]).max()))
         error = largest_error / (largest_value or 1.0)
@@ -88,4 +84,4 @@ def _run(path: Path, cases: list[Case], precision: str) -> list[dict[str, np.nda
         session = open_session(path, bf16=precision == "bf16")
         return [dict(zip(names, session.run(names, case.inputs), strict=True)) for case in cases]
     except Exception as error:  # ONNX Runtime's errors share no base class
-        raise GateError(f"ONNX Runtime cannot run the export ({first_line(error)}).", _EXPORTER_FAULT) from error
+        raise GateError(f"ONNX Runtime cannot run the export ({first_line(error)}).", OUR_FAULT) from error

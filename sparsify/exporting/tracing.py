@@ -1,6 +1,5 @@
 """From a transformers model to an ONNX graph, through torch.onnx's dynamo exporter."""
 
-import ast
 import logging
 import warnings
 from collections.abc import Iterator
@@ -11,15 +10,15 @@ import onnx_graphsurgeon as gs
 import torch
 
 from sparsify.core.errors import SparsifyError, first_line
-from sparsify.graph.passes.fold_weights import fold_weights
+from sparsify.graph.editor import Editor
+from sparsify.graph.expansions.masks import MASKED
+from sparsify.graph.io import traced_modules
+from sparsify.graph.passes.expose_weights import expose_weights
 from sparsify.graph.passes.name_after_modules import name_after_modules
 from sparsify.models.samples import Samples
 
 OPSET = 18  # the lowest that the exporter writes without a conversion
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
-# transformers masks with the dtype's minimum, which in fp16 overflows when a score is added to it.
-# This leaves half of fp16's range for the score.
-_MASKED = -30000.0
 _WRAPPER_PREFIX = "wrapped."
 
 
@@ -35,7 +34,7 @@ class _Wrapper(torch.nn.Module):
         if self.additive_mask:
             # transformers takes a 4-D mask as it is. Its own would be batch x sequence x sequence.
             padding = inputs["attention_mask"][:, None, None, :] == 0
-            inputs["attention_mask"] = padding.to(self.wrapped.dtype) * _MASKED
+            inputs["attention_mask"] = padding.to(self.wrapped.dtype) * MASKED
         return tuple(self.wrapped(**inputs).values())
 
 
@@ -64,19 +63,13 @@ def trace(model: Any, samples: Samples, outputs: list[str], precision: str, addi
     assert program is not None
     proto = program.model_proto
     del program
-    modules = {node.name: _module_of(node) for node in proto.graph.node}
+    scopes = traced_modules(proto).items()
+    modules = {node: scope.removeprefix(_WRAPPER_PREFIX) for node, scope in scopes if scope.startswith(_WRAPPER_PREFIX)}
     graph = gs.import_onnx(proto)
-    fold_weights(graph)
+    expose_weights(edit := Editor(graph), modules)
+    edit.finish()
     name_after_modules(graph, modules, _WRAPPER_PREFIX)
     return graph
-
-
-def _module_of(node: Any) -> str:
-    for entry in node.metadata_props:
-        if entry.key == "pkg.torch.onnx.name_scopes":
-            inner = [scope for scope in ast.literal_eval(entry.value) if scope.startswith(_WRAPPER_PREFIX)]
-            return inner[-1].removeprefix(_WRAPPER_PREFIX) if inner else ""
-    return ""
 
 
 @contextmanager

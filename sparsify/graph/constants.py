@@ -16,7 +16,7 @@ class Constants:
         self._derived: dict[int, gs.Variable] = {}  # holding the tensors keeps their ids from being reused
         for node in all_nodes(graph):
             settled = all(tensor.is_empty() or tensor in self for tensor in node.inputs)
-            if settled and not node.op.startswith(_RANDOM) and not any(True for _ in node.subgraphs()):
+            if settled and is_computable(node):
                 self._derived |= {id(output): output for output in node.outputs}
 
     def __contains__(self, tensor: gs.Tensor) -> bool:
@@ -26,14 +26,9 @@ class Constants:
         if isinstance(tensor, gs.Constant):
             return tensor.values
         node = tensor.inputs[0]
-        if node.op == "Constant" and isinstance(node.attrs.get("value"), gs.Constant):
-            return node.attrs["value"].values
-        if node.op == "Identity":
-            return self.value(node.inputs[0])
-        if node.op == "Transpose":
-            return self.value(node.inputs[0]).transpose(node.attrs.get("perm"))
+        operands = {each.name: self.value(each) for each in node.inputs if not each.is_empty()}
         position = next(index for index, output in enumerate(node.outputs) if output is tensor)
-        return self._evaluate(node)[position]
+        return evaluate(node, operands, self._opset)[position]
 
     def sources(self, tensor: gs.Tensor) -> list[gs.Tensor]:
         """The stored tensors that a constant is computed from, first operands first."""
@@ -41,13 +36,25 @@ class Constants:
             return [tensor]
         return [source for operand in tensor.inputs[0].inputs for source in self.sources(operand)]
 
-    def _evaluate(self, node: gs.Node) -> list[np.ndarray]:
-        from onnx.reference import ReferenceEvaluator
-        from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
-        proto = OnnxExporter.export_node(node)
-        if node.op in _EVALUATE_AT_OPSET:
-            proto.domain = ""  # ONNX Runtime has twins of these in its own domain
-        opset = max(self._opset, _EVALUATE_AT_OPSET.get(node.op, 0))
-        operands = {tensor.name: self.value(tensor) for tensor in node.inputs if not tensor.is_empty()}
-        return [np.asarray(output) for output in ReferenceEvaluator(proto, opsets={"": opset}).run(None, operands)]
+def is_computable(node: gs.Node) -> bool:
+    """Whether constant inputs make its outputs constant."""
+    return not node.op.startswith(_RANDOM) and not any(True for _ in node.subgraphs())
+
+
+def evaluate(node: gs.Node, operands: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+    if node.op == "Constant" and isinstance(node.attrs.get("value"), gs.Constant):
+        return [node.attrs["value"].values]
+    if node.op == "Identity":
+        return [operands[node.inputs[0].name]]
+    if node.op == "Transpose":
+        return [operands[node.inputs[0].name].transpose(node.attrs.get("perm"))]
+    from onnx.reference import ReferenceEvaluator  # slow to import, and most graphs do not need it
+    from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
+
+    proto = OnnxExporter.export_node(node)
+    if node.op in _EVALUATE_AT_OPSET:
+        proto.domain = ""  # ONNX Runtime has twins of these in its own domain
+    opsets = {"": max(opset, _EVALUATE_AT_OPSET.get(node.op, 0))}
+    with np.errstate(all="ignore"):  # a mask constant may overflow in a Cast, as it would at run time
+        return [np.asarray(output) for output in ReferenceEvaluator(proto, opsets=opsets).run(None, operands)]

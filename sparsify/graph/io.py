@@ -1,18 +1,19 @@
-"""Loads and saves ONNX files, with their weights inside or beside them."""
+"""Loads an ONNX file as a graph, and saves one."""
 
+import ast
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
 import onnx_graphsurgeon as gs
-from google.protobuf.message import DecodeError
-from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
 from sparsify.core.errors import InputError, first_line
+from sparsify.core.manifest import MANIFEST_NAME
+from sparsify.core.outputs import require_free_files
+from sparsify.graph.storage import external_data_path, read_model, store, write_model
 
 MAX_SEQUENCE_KEY = "sparsify.max_sequence"
-# Protobuf's limit is 2 GiB; the rest is room for the nodes.
-INLINE_LIMIT = 2_000_000_000
 
 # Its warning on reading bf16 weights says that they change type, which they do not.
 gs.logger.G_LOGGER.severity = gs.logger.G_LOGGER.ERROR
@@ -22,34 +23,26 @@ class OnnxFile:
     """A graph in topological order, with local functions inlined so that their weights are seen."""
 
     def __init__(self, path: Path) -> None:
-        model = _parse(path)
+        self.stored, self.paths = read_model(path)
+        self.inlined = model = self.stored.model
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
-        external = [tensor for tensor in model.graph.initializer if uses_external_data(tensor)]
-        locations = {entry.value for t in external for entry in t.external_data if entry.key == "location"}
-        self.paths = [path, *(path.parent / location for location in sorted(locations))]
         try:
             if model.functions:
                 from onnx.inliner import inline_local_functions
 
-                model = inline_local_functions(model, convert_version=True)
-            load_external_data_for_model(model, str(path.parent))
-            self.graph = gs.import_onnx(model).toposort()
+                self.inlined = inline_local_functions(model, convert_version=True)
+            self.graph = gs.import_onnx(self.inlined).toposort()
         except Exception as error:  # onnx and graphsurgeon raise many types for a malformed model
-            fix = "Keep its external data beside it, whole and not as a link." if external else "Export it again."
-            raise InputError(f"Cannot read {path} ({first_line(error)}).", fix) from error
+            raise InputError(f"Cannot read {path} ({first_line(error)}).", "Export it again.") from error
+        read = (tensor for node in all_nodes(self.graph) for tensor in node.inputs)
+        for tensor in (*read, *self.graph.outputs):
+            if isinstance(tensor, gs.Constant) and tensor.name in self.stored.arrays:
+                tensor.values = self.stored.arrays[tensor.name]
 
-
-def _parse(path: Path) -> onnx.ModelProto:
-    if not path.is_file():
-        problem = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {problem}.", "Give an ONNX file; `sparsify export` makes one.")
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError as error:
-        raise InputError(f"{path} is truncated, or is not an ONNX file.", "Export or download it again.") from error
-    if not model.graph.node or not model.opset_import:
-        raise InputError(f"{path} is empty, truncated or not an ONNX file.", "Export or download it again.")
-    return model
+    @property
+    def max_sequence(self) -> int | None:
+        limit = self.metadata.get(MAX_SEQUENCE_KEY, "")
+        return int(limit) if limit.isdecimal() else None
 
 
 def all_nodes(graph: gs.Graph) -> Iterator[gs.Node]:
@@ -65,16 +58,30 @@ def node_name(node: gs.Node) -> str:
     return node.name or f"node_of_{node.outputs[0].name}"
 
 
-def external_data_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.data")
+def traced_modules(model: onnx.ModelProto) -> dict[str, str]:
+    """The innermost module of each node, as torch's dynamo exporter records it."""
+    modules = {}
+    for node in model.graph.node:
+        for entry in node.metadata_props:
+            if entry.key == "pkg.torch.onnx.name_scopes":
+                with suppress(ValueError, SyntaxError, TypeError, IndexError, KeyError):
+                    modules[node.name] = str(ast.literal_eval(entry.value)[-2])  # the last is the operator's own
+    return modules
+
+
+def onnx_files(output: Path) -> tuple[Path, Path, Path]:
+    """An ONNX file, its external data and its manifest."""
+    return output, external_data_path(output), output.with_suffix(f".{MANIFEST_NAME}")
+
+
+def require_free_onnx(output: Path, inputs: list[Path], force: bool) -> None:
+    require_free_files([output], inputs, force)
+    if output.suffix != ".onnx":
+        raise InputError(f"The output {output} does not end in .onnx.", "Name it like model.onnx.")
+    require_free_files([external_data_path(output)], inputs, force)
 
 
 def save_graph(graph: gs.Graph, path: Path, metadata: Mapping[str, str]) -> None:
-    constants = (tensor for tensor in graph.tensors().values() if isinstance(tensor, gs.Constant))
-    too_large = sum(constant.values.nbytes for constant in constants) > INLINE_LIMIT
-    model = gs.export_onnx(graph)
-    onnx.helper.set_model_props(model, dict(metadata))
-    data = external_data_path(path)
-    onnx.save(model, path, format="protobuf", save_as_external_data=too_large, location=data.name)
-    if too_large:
-        data.chmod(path.stat().st_mode)  # onnx ignores the umask
+    stored = store(graph)
+    onnx.helper.set_model_props(stored.model, dict(metadata))
+    write_model(stored, path)

@@ -1,25 +1,81 @@
-"""Opens an ONNX file in ONNX Runtime, on the CPU."""
+"""Runs an ONNX model in ONNX Runtime, on the CPU.
+
+It has no bf16 there, so such a model runs with its rounded weights in fp32.
+"""
 
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+import onnx
 import onnxruntime
+from onnx import TensorProto, numpy_helper
 
-from sparsify.graph.io import OnnxFile, save_graph
-from sparsify.graph.passes.widen_bf16 import widen_bf16
+from sparsify.graph.io import OnnxFile
+from sparsify.graph.storage import Stored, write_model
+from sparsify.graph.types import BF16, FP32
+
+Feeds = Mapping[str, np.ndarray]
 
 
 def open_session(path: Path, bf16: bool) -> onnxruntime.InferenceSession:
-    """ONNX Runtime has no bf16 on a CPU, so such a graph runs with its rounded weights in fp32."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if bf16:
+            file = OnnxFile(path)
+            path = Path(scratch, path.name)
+            _widen_bf16(file.inlined.graph)
+            write_model(Stored(file.inlined, _widened(file.stored.arrays)), path)
+        return _session(path)
+
+
+class Runner:
+    """Feeds the weights as inputs, so that it starts at once and copies none of them."""
+
+    def __init__(self, model: onnx.ModelProto, weights: Feeds, extra_outputs: Sequence[str] = ()) -> None:
+        """`model` is from `Stored.with_weights_as_inputs`, and is changed."""
+        _widen_bf16(model.graph)
+        present = {output.name for output in model.graph.output}
+        model.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in dict.fromkeys(extra_outputs) if name not in present
+        )
+        self._weights = _widened(weights)
+        self._session = _session(model.SerializeToString())
+
+    def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, self._weights | _widened(feeds)), strict=True))
+
+
+def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # The graph under test is the file's, not what the runtime's optimiser makes of it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False  # the arena would keep every weight's fp32 copy
     options.log_severity_level = 4
-    with tempfile.TemporaryDirectory() as scratch:
-        if bf16:
-            graph = OnnxFile(path).graph
-            widen_bf16(graph)
-            path = Path(scratch, path.name)
-            save_graph(graph, path, {})
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _widened(arrays: Feeds) -> dict[str, np.ndarray]:
+    return {name: array.astype(FP32) if array.dtype == BF16 else array for name, array in arrays.items()}
+
+
+def _widen_bf16(graph: onnx.GraphProto) -> None:
+    tensors = list(graph.initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                tensors.append(attribute.t)
+            elif attribute.HasField("g"):
+                _widen_bf16(attribute.g)
+            elif (node.op_type, attribute.name, attribute.i) == ("Cast", "to", TensorProto.BFLOAT16):
+                attribute.i = TensorProto.FLOAT
+    for tensor in tensors:
+        if tensor.data_type == TensorProto.BFLOAT16:
+            if tensor.raw_data or tensor.int32_data:
+                tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(FP32), tensor.name))
+            tensor.data_type = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == TensorProto.BFLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT

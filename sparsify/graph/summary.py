@@ -6,7 +6,7 @@ from pathlib import Path
 from sparsify.core.layers import AttentionBlock, Linear, Skipped
 from sparsify.graph.attention import attention_nodes
 from sparsify.graph.constants import Constants
-from sparsify.graph.io import MAX_SEQUENCE_KEY, OnnxFile, all_nodes, node_name
+from sparsify.graph.io import OnnxFile, all_nodes, node_name
 from sparsify.graph.linears import find_linears
 
 
@@ -24,7 +24,6 @@ class GraphSummary:
 def summarise(path: Path) -> GraphSummary:
     file = OnnxFile(path)
     graph = file.graph
-    limit = file.metadata.get(MAX_SEQUENCE_KEY, "")
     linears, unread = find_linears(graph)
     return GraphSummary(
         paths=file.paths,
@@ -32,7 +31,7 @@ def summarise(path: Path) -> GraphSummary:
             tensor.name: [dim if isinstance(dim, int) and dim > 0 else None for dim in tensor.shape or ()]
             for tensor in graph.inputs
         },
-        max_sequence=int(limit) if limit.isdecimal() else None,
+        max_sequence=file.max_sequence,
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,

@@ -9,10 +9,12 @@ import numpy as np
 
 from sparsify.core.errors import InputError, name_some
 from sparsify.core.layers import Role, role_from_name
+from sparsify.core.outputs import absolute
 from sparsify.models.architectures import Architecture, architecture_of
-from sparsify.models.files import WEIGHT_FILES, read_json, shards, side_files
+from sparsify.models.files import WEIGHT_FILES, read_json, shards, side_files, tokenizer_files
+from sparsify.models.foreign import completed_config, find_config, is_nvidias
 from sparsify.models.heads import infer_head
-from sparsify.models.source import locate
+from sparsify.models.source import locate, locate_tokenizer
 from sparsify.models.weights import WeightFile, open_weight_file
 
 _ENCODER_PARTS = ("embeddings", "encoder.", "transformer.", "pooler.")
@@ -28,20 +30,29 @@ class Checkpoint:
     architecture: Architecture
     head: str
     files: dict[str, WeightFile]  # by tensor key
+    config_file: Path
+    is_foreign: bool  # whether the folder, as it is, would not load in transformers
+    tokenizer_folder: Path
 
     @property
     def paths(self) -> list[Path]:
         """The files that an output must not replace."""
         return [
             self.folder,
-            self.folder / "config.json",
+            self.config_file,
             *sorted({file.path for file in self.files.values()}),
         ]
 
     @property
     def all_files(self) -> list[Path]:
         """Everything that a pruned copy is made from."""
-        return [*self.paths, *side_files(self.folder)]
+        elsewhere = self.is_foreign or self.tokenizer_folder != self.folder
+        return [*self.paths, *self.side_files, *(tokenizer_files(self.tokenizer_folder) if elsewhere else ())]
+
+    @property
+    def side_files(self) -> list[Path]:
+        """A foreign checkpoint may lie among files that have nothing to do with it."""
+        return [] if self.is_foreign else side_files(self.folder)
 
     @cached_property
     def keys(self) -> dict[str, str]:
@@ -95,24 +106,43 @@ def role_of(module: str) -> Role:
     return role_from_name(module) or "head"
 
 
-def open_checkpoint(model: str | Path, revision: str | None = None) -> Checkpoint:
+def open_checkpoint(
+    model: str | Path,
+    revision: str | None = None,
+    config_file: str | Path | None = None,
+    tokenizer: str | Path | None = None,
+) -> Checkpoint:
     """Find and validate a checkpoint, without loading its weights where the format allows."""
     folder, weights = locate(model, revision)
     if weights is not None and weights.suffix == ".onnx":
         raise InputError(f"{model} is an ONNX file, and this command needs a checkpoint.", "Give its source model.")
-    if not (folder / "config.json").is_file():
-        raise InputError(
-            f"There is no config.json in {folder}.", "Give a folder that transformers' save_pretrained wrote."
-        )
-    config = read_json(folder / "config.json")
-    architecture = architecture_of(config, str(model))
-    if "quantization_config" in config:
+    config_file = absolute(config_file) if config_file else find_config(folder)
+    if not config_file.is_file():
+        raise InputError(f"The config {config_file} is not a file.", "Name the model's JSON file.")
+    stored = read_json(config_file)
+    if "model_type" in stored:  # an unsupported model is refused before its weights are read
+        architecture_of(stored, str(model))
+    if "quantization_config" in stored:
         raise InputError(f"{model} is quantised.", "Use the fp32, fp16 or bf16 model that it was made from.")
     if weights is None:
-        raise InputError(f"The weights of {model} are missing.", f"It needs one of: {', '.join(WEIGHT_FILES)}.")
-    opened = map(open_weight_file, shards(weights) if weights.name.endswith(".index.json") else [weights])
+        fix = f"It needs one of: {', '.join(WEIGHT_FILES)}. For a .pt checkpoint, give the file itself."
+        raise InputError(f"The weights of {model} are missing.", fix)
+    opened = list(map(open_weight_file, shards(weights) if weights.name.endswith(".index.json") else [weights]))
     files = {key: file for file in opened for key in file.shapes}
-    checkpoint = Checkpoint(str(model), folder, config, architecture, infer_head(config, architecture, files), files)
+    nvidias = any(is_nvidias(file.stored_keys) for file in opened)
+    config = completed_config(stored, {key: file.shapes[key] for key, file in files.items()}, nvidias)
+    architecture = architecture_of(config, str(model))
+    checkpoint = Checkpoint(
+        source=str(model),
+        folder=folder,
+        config=config,
+        architecture=architecture,
+        head=infer_head(config, architecture, files),
+        files=files,
+        config_file=config_file,
+        is_foreign=config != stored or config_file != folder / "config.json",
+        tokenizer_folder=locate_tokenizer(tokenizer) if tokenizer else folder,
+    )
     if not checkpoint.has_remote_code:
         require_weights(checkpoint, [n for n in checkpoint.encoder_linears if f"{n}.weight" not in checkpoint.keys])
     return checkpoint

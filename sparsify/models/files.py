@@ -32,7 +32,11 @@ def read_json(path: Path, expected: type = dict) -> Any:
 
 
 def has_tokenizer(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in _TOKENIZER_FILES)
+    return bool(tokenizer_files(folder))
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _TOKENIZER_FILES for path in folder.glob(pattern))
 
 
 def inside(folder: Path, name: object, named_by: Path) -> Path:

@@ -10,13 +10,15 @@ import torch
 import transformers
 
 from sparsify.core.errors import InputError, UnavailableError, first_line, name_some
+from sparsify.core.layers import role_from_name
 from sparsify.core.progress import log
 from sparsify.models.checkpoint import Checkpoint, require_weights
 from sparsify.models.heads import CLASS_SUFFIXES
 from sparsify.models.task import Task, read_task
+from sparsify.models.weights import PickleFile
 
 # Checkpoints routinely carry these for heads other than their own.
-_EXPECTED_SPARE = ("pooler.", "seq_relationship", "position_ids")
+_EXPECTED_SPARE = ("pooler.", "seq_relationship", "position_ids", "token_type_ids")
 # Set in some configs; they would add outputs, or split the MLP by a fixed length.
 _PLAIN_FORWARD = {
     "return_dict": True,
@@ -78,9 +80,21 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False) -> Any:
             "Use the config.json that was saved with these weights.",
         )
     spare = sorted(key for key in outcome["unexpected_keys"] if not any(part in key for part in _EXPECTED_SPARE))
+    _require_placed(checkpoint, spare)
     if spare:
         log.warning("%s does not use these tensors: %s.", type(model).__name__, name_some(spare))
     return model.eval().requires_grad_(False)
+
+
+def _require_placed(checkpoint: Checkpoint, spare: list[str]) -> None:
+    """Another task's head may lie beside the model. A weight of the encoder, or a pickle's unknown one, may not."""
+    roles = {name: role_from_name(name) for name in spare}
+    pickled = any(isinstance(file, PickleFile) for file in checkpoint.files.values())
+    if lost := [name for name, role in roles.items() if role == "encoder" or (pickled and role != "head")]:
+        raise InputError(
+            f"The model that the config describes has no place for {name_some(lost)}.",
+            "Use the config that was saved with these weights, or remove them from the checkpoint.",
+        )
 
 
 def _require_loadable(checkpoint: Checkpoint, trust_remote_code: bool) -> None:

@@ -44,6 +44,10 @@ def load_samples(checkpoint: Checkpoint, model: Any, trust_remote_code: bool = F
     try:
         rows = _tokenize(checkpoint, texts, vocabulary, trust_remote_code)
     except InputError as error:
+        if checkpoint.tokenizer_folder != checkpoint.folder:
+            raise InputError(
+                f"The tokenizer does not fit: {error.cause.rstrip('.')}.", "Name the model's own."
+            ) from error
         log.warning("No usable tokenizer (%s), so random tokens stand in for text.", error.cause.rstrip("."))
         origin = "random tokens"
         generator = torch.Generator().manual_seed(0)
@@ -59,7 +63,7 @@ def load_samples(checkpoint: Checkpoint, model: Any, trust_remote_code: bool = F
 
 
 def _tokenize(checkpoint: Checkpoint, texts: list[str], vocabulary: int, trust: bool) -> list[list[int]]:
-    rows = load_tokenizer(checkpoint.folder, trust)(texts)["input_ids"]
+    rows = load_tokenizer(checkpoint.tokenizer_folder, trust)(texts)["input_ids"]
     if max(map(max, rows)) >= vocabulary:
         raise InputError(f"its ids exceed the model's vocabulary of {vocabulary}")
     return rows

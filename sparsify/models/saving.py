@@ -9,11 +9,14 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from sparsify.core.errors import SparsifyError, first_line
+from sparsify.core.manifest import to_json
 from sparsify.models.checkpoint import Checkpoint
-from sparsify.models.files import side_files
+from sparsify.models.files import has_tokenizer
+from sparsify.models.heads import CLASS_SUFFIXES
+from sparsify.models.tokenizer import load_tokenizer
 
 
-def save_copy(checkpoint: Checkpoint, changed: Mapping[str, torch.Tensor], folder: Path) -> None:
+def save_copy(checkpoint: Checkpoint, changed: Mapping[str, torch.Tensor], folder: Path, trust: bool = False) -> None:
     """Every tensor keeps its key and dtype, even one that the model's head does not use."""
     tensors = {}
     storages = set()
@@ -30,8 +33,15 @@ def save_copy(checkpoint: Checkpoint, changed: Mapping[str, torch.Tensor], folde
         save_file(tensors, weights, metadata={"format": "pt"})
     except SafetensorError as error:
         raise SparsifyError(f"Cannot write the weights ({first_line(error)}).", "Check the disk.") from error
-    for source in side_files(checkpoint.folder):
+    for source in checkpoint.side_files:
         target = folder / source.relative_to(checkpoint.folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
+    if checkpoint.is_foreign:
+        config = checkpoint.config | {
+            "architectures": [checkpoint.architecture.class_prefix + CLASS_SUFFIXES[checkpoint.head]]
+        }
+        (folder / "config.json").write_text(to_json(config), encoding="utf-8")
+    if not has_tokenizer(folder) and has_tokenizer(checkpoint.tokenizer_folder):
+        load_tokenizer(checkpoint.tokenizer_folder, trust).save_pretrained(folder)
     shutil.copymode(folder / "config.json", weights)  # safetensors ignores the umask

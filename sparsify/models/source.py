@@ -9,7 +9,7 @@ from sparsify.core.errors import InputError, SparsifyError, first_line
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
 from sparsify.models.architectures import architecture_of
-from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, module_folders, read_json, shards
+from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, has_tokenizer, module_folders, read_json, shards
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
@@ -46,6 +46,19 @@ def locate_tokenizer(name: str | Path) -> Path:
         raise InputError(f"The tokenizer {name} does not exist.", "Give a model folder or a Hub id.")
     with step(f"Fetching the tokenizer of {name}"):
         return _snapshot(str(name), None, SIDE_PATTERNS)
+
+
+def find_tokenizer(places: Sequence[Path], given: str | Path | None) -> Path:
+    """The tokenizer that was `given`, or else the first among model folders, and then near ONNX files."""
+    if given:
+        return locate_tokenizer(given)
+    folders = [place for place in places if place.is_dir()]
+    for file in (place for place in places if not place.is_dir()):
+        # Beside it, in a run's folder, or above a Hub repository's onnx/ folder.
+        folders += [file.parent, file.parent / "pruned", *([file.parent.parent] * (file.parent.name == "onnx"))]
+    if found := next(filter(has_tokenizer, folders), None):
+        return found
+    raise InputError(f"There is no tokenizer in {folders[0]}.", "Name the model's folder or Hub id with --tokenizer.")
 
 
 def _weights_in(folder: Path) -> Path | None:

@@ -1,12 +1,13 @@
 """Loads the tokenizer of a model folder."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import transformers
 
 from sparsify.core.errors import InputError, first_line
-from sparsify.models.files import has_tokenizer
+from sparsify.models.files import has_tokenizer, read_json
 from sparsify.models.loading import quiet_transformers
 
 _FIX = "Name a folder or a Hub id that has the model's tokenizer with --tokenizer."
@@ -20,6 +21,17 @@ def load_tokenizer(folder: Path, trust_remote_code: bool = False, words: bool = 
         raise InputError(f"{folder} has no tokenizer files.", _FIX)
     try:
         with quiet_transformers():
+            if _is_bare_vocabulary(folder):
+                cased = re.search(r"^[A-Z][a-z]*$", (folder / "vocab.txt").read_text("utf-8"), re.MULTILINE)
+                return transformers.BertTokenizer.from_pretrained(folder, do_lower_case=not cased)
             return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code, **options)
     except Exception as error:  # tokenizers raises a bare Exception for a damaged file
         raise InputError(f"Cannot load the tokenizer in {folder} ({first_line(error)}).", _FIX) from error
+
+
+def _is_bare_vocabulary(folder: Path) -> bool:
+    """Google's and NVIDIA's BERTs come with a word list, and nothing that says how to use it."""
+    names = {path.name for path in folder.iterdir()}
+    if "vocab.txt" not in names or names & {"tokenizer.json", "tokenizer_config.json"}:
+        return False
+    return "config.json" not in names or "model_type" not in read_json(folder / "config.json")

@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from sparsify.core.errors import InputError, first_line
+from sparsify.models.foreign import unwrapped, usual_key
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +26,7 @@ class SafetensorsFile:
         except SafetensorError as error:
             raise InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN) from error
         self.shapes = {key: tuple(self._file.get_slice(key).get_shape()) for key in self._file.offset_keys()}
+        self.stored_keys = list(self.shapes)
 
     def array(self, key: str) -> np.ndarray:
         return self._file.get_tensor(key)
@@ -54,10 +56,14 @@ class PickleFile:
             ) from error
         except Exception as error:  # a cut pickle fails in many ways
             raise InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN) from error
-        if not isinstance(content, dict) or not all(torch.is_tensor(value) for value in content.values()):
+        state = unwrapped(content)
+        if not isinstance(state, dict) or not all(isinstance(k, str) and torch.is_tensor(v) for k, v in state.items()):
             raise InputError(f"{path} is not a plain state dict.", "Write the model with save_pretrained.")
-        self.tensors: dict[str, torch.Tensor] = content
-        self.shapes = {key: tuple(tensor.shape) for key, tensor in content.items()}
+        self.stored_keys = list(state)
+        self.tensors: dict[str, torch.Tensor] = {usual_key(key): tensor for key, tensor in state.items()}
+        if len(self.tensors) < len(state):
+            raise InputError(f"{path} holds some weights twice, under two names.", "Save one model in it.")
+        self.shapes = {key: tuple(tensor.shape) for key, tensor in self.tensors.items()}
 
     def copies(self) -> dict[str, "torch.Tensor"]:
         return {key: tensor.detach().clone() for key, tensor in self.tensors.items()}
@@ -84,4 +90,4 @@ def open_weight_file(path: Path) -> WeightFile:
         return SafetensorsFile(path)
     if path.suffix in (".bin", ".pt", ".pth"):
         return PickleFile(path)
-    raise InputError(f"{path} is not a checkpoint.", "Give a model folder, or a .safetensors or .bin file.")
+    raise InputError(f"{path} is not a checkpoint.", "Give a model folder, or a .safetensors, .bin or .pt file.")

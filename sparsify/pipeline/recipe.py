@@ -13,11 +13,12 @@ from sparsify.core.shapes import Range, parse_range
 from sparsify.data.examples import BUILTIN
 from sparsify.engine.backends import BACKENDS
 from sparsify.engine.polygraphy_cli import parse_architectures
-from sparsify.exporting.exporter import PRECISIONS
+from sparsify.graph.target import Target
 from sparsify.pruning.options import METHODS, default_method
+from sparsify.rewriting.options import LAYOUTS, PRECISIONS
 
 _SHIPPED = Path(__file__).parent / "recipes"
-_CHOICES = {"method": METHODS, "precision": PRECISIONS, "backend": BACKENDS}
+_CHOICES = {"method": METHODS, "precision": PRECISIONS, "layout": LAYOUTS, "backend": BACKENDS}
 _LARGEST_FILE = 1 << 20
 
 
@@ -27,6 +28,8 @@ class Recipe(BaseModel):
     format_version: Literal[1] = Field(1, alias="schema")
     model: str = Field(min_length=1)
     revision: str | None = None
+    config: str | None = Field(None, min_length=1)
+    tokenizer: str | None = Field(None, min_length=1)
     output: str | None = None
     data: str | None = Field(None, min_length=1)
     text_column: str | None = None
@@ -46,7 +49,10 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0)
     device: str = "auto"
     precision: str = "fp16"
+    layout: str = "auto"
+    tensorrt: str | None = None
     pack_qkv: bool | None = None
+    split_mlp: bool = False
     tolerance: float | None = Field(None, gt=0, lt=1)
     eval_data: str | None = Field(None, min_length=1)
     max_drop: float | None = Field(None, ge=0)
@@ -62,6 +68,13 @@ class Recipe(BaseModel):
         if value is not None:
             require_choice(str(info.field_name), value, _CHOICES[str(info.field_name)])
         return value
+
+    @field_validator("tensorrt", mode="before")
+    @classmethod
+    def _version(cls, value: Any) -> str | None:
+        if isinstance(value, float):
+            raise InputError(f"tensorrt is the number {value}, and 10.1 is not 10.10.", "Put the version in quotes.")
+        return None if value is None else Target.parse(value).key
 
     @field_validator("batch", "seq", mode="before")
     @classmethod
@@ -119,7 +132,9 @@ def find_recipe(recipe: str | Path) -> Path:
 def load_recipe(path: Path, **overrides: str | Path | None) -> Recipe:
     """Read a recipe, whose paths are relative to its folder. An override's path is relative to the working folder."""
     given = {key: str(value) for key, value in overrides.items() if value is not None}
-    values = _read_yaml(path) | given | ({"revision": None} if "model" in given else {})
+    values = (
+        _read_yaml(path) | given | ({"revision": None, "config": None, "tokenizer": None} if "model" in given else {})
+    )
     try:
         recipe = Recipe.model_validate(values)
     except ValidationError as error:
@@ -129,10 +144,10 @@ def load_recipe(path: Path, **overrides: str | Path | None) -> Recipe:
     if recipe.max_drop is not None and recipe.eval_data is None:
         raise InputError(f"The recipe {path} has max_drop but no eval_data.", "Add labelled data, or pass --eval-data.")
     resolved = {"method": recipe.method or default_method(recipe.data)}
-    for key in ("model", "output", "data", "eval_data"):
+    for key in ("model", "config", "tokenizer", "output", "data", "eval_data"):
         if (value := getattr(recipe, key)) and not (key.endswith("data") and value == BUILTIN):
             local = absolute(value if key in given else path.parent / Path(value).expanduser())
-            resolved[key] = str(local) if key != "model" or local.exists() else value
+            resolved[key] = str(local) if key not in ("model", "tokenizer") or local.exists() else value
     return recipe.model_copy(update=resolved)
 
 

@@ -11,7 +11,7 @@ from sparsify.core.manifest import MANIFEST_NAME, Result, to_json
 from sparsify.core.outputs import absolute, protect_inputs, workspace, write_text
 from sparsify.core.progress import log
 from sparsify.data.examples import Columns, read_examples
-from sparsify.engine.backends import builds_with_rtx, choose_backend
+from sparsify.engine.backends import choose_backend, local_tensorrt
 from sparsify.engine.job import PLAN
 from sparsify.evaluation.evaluator import EvalResult
 from sparsify.models.checkpoint import open_checkpoint
@@ -19,6 +19,7 @@ from sparsify.pipeline.ledger import Ledger
 from sparsify.pipeline.recipe import Recipe, find_recipe, load_recipe
 from sparsify.pipeline.stages import StageResult, Stages
 from sparsify.reporting.reporter import ReportResult, report
+from sparsify.rewriting.options import ASSUMED_TENSORRT, Text, choose_form
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def run(
     folder = absolute(output or settings.output or Path("runs") / path.stem)
     if settings.eval_data:  # a mistake in it must not wait for the pruning
         read_examples(settings.eval_data, Columns(settings.text_column, settings.pair_column, settings.label_column))
-    checkpoint = open_checkpoint(settings.model, settings.revision)
+    checkpoint = open_checkpoint(settings.model, settings.revision, settings.config, settings.tokenizer)
     protect_inputs(folder, checkpoint.paths)
     if folder.is_file() or (_holds_files(folder) and not (folder / MANIFEST_NAME).is_file()):
         raise InputError(f"The output {folder} exists, and is not an earlier run.", "Choose a new or empty folder.")
@@ -59,8 +60,13 @@ def run(
         choose_backend(settings.backend)
     except UnavailableError as error:
         log.warning("The run will stop after the export. %s", error)
-    packing = builds_with_rtx(settings.backend) if settings.pack_qkv is None else settings.pack_qkv
-    settings = settings.model_copy(update={"output": str(folder), "pack_qkv": packing})
+    tensorrt = settings.tensorrt or local_tensorrt(settings.backend) or ASSUMED_TENSORRT
+    shape = settings.layout, tensorrt, settings.pack_qkv, settings.split_mlp, settings.tolerance
+    form = choose_form(settings.precision, *shape, Text(settings.data))
+    chosen = {"tensorrt": form.target.key, "layout": form.layout, "pack_qkv": form.pack_qkv}
+    settings = settings.model_copy(update={"output": str(folder), **chosen})
+    for reason in form.reasons:
+        log.info("%s", reason)
 
     done: dict[str, StageResult] = {}
 

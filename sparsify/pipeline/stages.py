@@ -15,7 +15,9 @@ from sparsify.engine.backends import choose_backend
 from sparsify.engine.builder import BuildResult, build
 from sparsify.engine.job import LAYERS, LOG, PLAN
 from sparsify.evaluation.evaluator import EvalResult, evaluate, within
-from sparsify.exporting.exporter import ExportResult, export, export_files
+from sparsify.exporting.exporter import ExportResult, export
+from sparsify.graph.io import onnx_files
+from sparsify.graph.target import Target
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import side_files
 from sparsify.pipeline.ledger import Ledger
@@ -78,12 +80,21 @@ class Stages:
         )
 
     def _export(self, pruned: str | None) -> str | None:
-        options = self._options("precision", "pack_qkv", "tolerance")
-        how: dict[str, Any] = {"trust_remote_code": self.trust_remote_code, "force": True}
+        recipe, options = self.recipe, self._options("precision", "pack_qkv", "tolerance")
+        how: dict[str, Any] = self._options("layout", "tensorrt", "split_mlp")
+        # Only what changes the graph counts, so that a run from before these keys existed is still whole.
+        options |= {key: how[key] for key, plain in (("layout", "matmul"), ("split_mlp", False)) if how[key] != plain}
+        if Target.parse(recipe.tensorrt).version < (10, 0):
+            options["tensorrt"] = recipe.tensorrt
+        text = {}
+        if recipe.precision == "int8" and (data := recipe.data):
+            how |= {"data": data, **self._options(*(["max_length"] if data == BUILTIN else _READING))}
+            text = {"data": _data_digest(data)}
+        how |= {"trust_remote_code": self.trust_remote_code, "force": True}
         return self.ledger.ensure(
             "export",
-            {"pruned model": pruned, **options},
-            files=lambda: export_files(self._onnx)[:2] if self._onnx.exists() else [],
+            {"pruned model": pruned, **options, **text},
+            files=lambda: onnx_files(self._onnx)[:2] if self._onnx.exists() else [],
             make=lambda: self.finished("export", export(self._pruned, self._onnx, **options | how)),
         )
 

@@ -28,6 +28,7 @@ class Options:
     recover_minutes: float | None = None
     seed: int = 0
     revision: str | None = None
+    config: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
@@ -42,7 +43,7 @@ class Options:
         readers = [_flag(name) for name in ("recover", "sensitivity", "keep_dense") if getattr(self, name)]
         readers += [f"--method {self.method}"] * (self.method != "asp")
         if self.data is None:
-            if self.columns != Columns() or self.samples or self.max_length or self.tokenizer:
+            if self.columns != Columns() or self.samples or self.max_length:
                 readers.append("An option for reading data")
             if readers:
                 raise InputError(

@@ -23,7 +23,6 @@ from sparsify.models.checkpoint import Checkpoint, role_of
 from sparsify.models.loading import load_model, task_of
 from sparsify.models.samples import Samples, load_samples
 from sparsify.models.saving import save_copy
-from sparsify.models.source import locate_tokenizer
 from sparsify.models.task import Task
 from sparsify.models.tokenizer import load_tokenizer
 from sparsify.pruning.blocks import Encoder
@@ -74,7 +73,7 @@ class Procedure:
         drift = drift_between(dense, observe(network, samples), samples, facts.residual_order)
         if folder is not None:
             with step("Saving"):
-                save_copy(checkpoint, self._tensors_to_save(network, facts), folder)
+                save_copy(checkpoint, self._tensors_to_save(network, facts), folder, self._trust)
         return Outcome(layers, skipped, drift, used, facts, recovery)
 
     def finish(self) -> None:
@@ -117,8 +116,9 @@ class Procedure:
     def _read(self, encoder: Encoder, samples: Samples, examples: Sequence[Example]) -> tuple[Task, Corpus]:
         options, network = self._options, encoder.model
         task = task_of(self._checkpoint, network)
-        folder = locate_tokenizer(options.tokenizer) if options.tokenizer else self._checkpoint.folder
-        tokenizer = load_tokenizer(folder, self._trust, words=isinstance(examples[0].text, tuple))
+        tokenizer = load_tokenizer(
+            self._checkpoint.tokenizer_folder, self._trust, words=isinstance(examples[0].text, tuple)
+        )
         embeddings = network.get_input_embeddings().weight
         texts = text_encoder(tokenizer, task, samples.longest, len(embeddings), samples.token_types, options.max_length)
         corpus = make_corpus(examples, texts, options, embeddings)

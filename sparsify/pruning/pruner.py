@@ -1,4 +1,4 @@
-"""`prune`: from a checkpoint to a 2:4 checkpoint."""
+"""`prune`: from a checkpoint or an ONNX file to a 2:4 one."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,10 +10,12 @@ from sparsify.core.errors import InputError, name_some
 from sparsify.core.launch import is_first_process, launched_processes
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
-from sparsify.core.outputs import absolute, require_free_folder, staged_folder
+from sparsify.core.outputs import absolute, require_free_folder, staged_files, staged_folder
+from sparsify.core.progress import step
 from sparsify.core.selection import Selection
 from sparsify.data.examples import Columns, data_path, read_examples
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
+from sparsify.models.source import is_onnx
 from sparsify.pruning.options import Options, default_method
 
 if TYPE_CHECKING:
@@ -24,16 +26,21 @@ if TYPE_CHECKING:
     from sparsify.pruning.recovery import Recovery
     from sparsify.pruning.sensitivity import Sensitivity
 
+_MAGNITUDE_LOSES = (
+    "Magnitude pruning alone loses accuracy, often much of it. This model needs retraining or calibration "
+    "before you rely on it:"
+)
+
 
 @dataclass(frozen=True)
 class PruneResult(Result):
     output: Path
     method: str
-    model_type: str
-    head: str
+    model_type: str | None  # None for an ONNX file, as are `head` and `drift`
+    head: str | None
     layers: list[Linear]
     skipped: list[Skipped]
-    drift: "Drift"
+    drift: "Drift | None"
     data: "DataUsed | None"
     sensitivity: "list[Sensitivity]"
     permutation: "Permutation | None"
@@ -51,6 +58,7 @@ def prune(
     text_column: str | None = None,
     pair_column: str | None = None,
     tokenizer: str | Path | None = None,
+    config: str | Path | None = None,
     samples: int | None = None,
     max_length: int | None = None,
     include: Sequence[str] = (),
@@ -69,7 +77,7 @@ def prune(
 ) -> PruneResult:
     """Write a copy of `model` to the folder `output`, with the encoder's Linears pruned to 2:4.
 
-    `method` is `best` if there is `data`, and `asp` if not.
+    `method` is `best` if there is `data`, and `asp` if not. An ONNX file takes only `asp`, and gives an ONNX file.
     """
     selection = Selection(include, exclude)
     options = Options(
@@ -89,12 +97,15 @@ def prune(
         recover_minutes=recover_minutes,
         seed=seed,
         revision=revision,
+        config=None if config is None else str(config),
     )
     if launched_processes() > 1 and not recover:
         raise InputError("Only --recover can use several processes.", "Add it, or start one process.")
     output = absolute(output)
+    if not isinstance(model, Checkpoint) and is_onnx(model):
+        return _prune_onnx(absolute(model), output, options, force)
     examples = [] if options.data is None else read_examples(options.data, options.columns)
-    checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model, revision)
+    checkpoint = model if isinstance(model, Checkpoint) else open_checkpoint(model, revision, config, tokenizer)
 
     with ExitStack() as stack:
         folder = None
@@ -121,6 +132,37 @@ def prune(
     return result
 
 
+def _prune_onnx(source: Path, output: Path, options: Options, force: bool) -> PruneResult:
+    if options != Options("asp", include=options.include, exclude=options.exclude, seed=options.seed):
+        raise InputError(
+            f"{source.name} is an ONNX file, which takes only the method asp, --include and --exclude.",
+            "For the rest, prune the checkpoint that it was exported from.",
+        )
+    from sparsify.graph.io import OnnxFile, onnx_files, require_free_onnx
+    from sparsify.graph.storage import write_model
+    from sparsify.pruning.graph_pruning import GraphPruning
+
+    with step(f"Reading {source.name}"):
+        file = OnnxFile(source)
+    require_free_onnx(output, file.paths, force)
+    _, weights, manifest = onnx_files(output)
+    pruning = GraphPruning(file, Selection(options.include, options.exclude))
+    with staged_files(output, [weights, manifest]) as folder, step("Pruning"):
+        write_model(pruning.run(), folder / output.name)
+        layers, skipped = pruning.layers, pruning.skipped
+        write_manifest(
+            folder / manifest.name,
+            "prune",
+            source=str(source),
+            options=vars(options),
+            libraries=["onnx", "onnx-graphsurgeon"],
+            layers=layers,
+            skipped=skipped,
+        )
+    notes = [f"{_MAGNITUDE_LOSES} prune its checkpoint with --data FILE.", *pruning.notes]
+    return PruneResult(output, "asp", None, None, layers, skipped, None, None, [], None, [], None, notes)
+
+
 def _result(outcome: "Outcome", checkpoint: Checkpoint, options: Options, output: Path) -> PruneResult:
     return PruneResult(
         output=output,
@@ -142,10 +184,7 @@ def _result(outcome: "Outcome", checkpoint: Checkpoint, options: Options, output
 def _notes(outcome: "Outcome", options: Options) -> list[str]:
     facts, notes = outcome.one_shot, []
     if options.method == "asp" and not options.recover:
-        notes.append(
-            "Magnitude pruning alone loses accuracy, often much of it. This model needs retraining or calibration "
-            "before you rely on it: try --data FILE with --method best."
-        )
+        notes.append(f"{_MAGNITUDE_LOSES} try --data FILE with --method best.")
     if options.data is not None and not options.reads_data:
         notes.append("The method asp does not use the data.")
     if facts.singular:

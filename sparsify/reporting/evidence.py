@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-_ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
+_ONNX_LAYER = re.compile(r"\[ONNX Layer: (.*?)\](?=__|[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
 _MYELIN_SUFFIX = re.compile(r"(_U\d+)?_myl\d+_\d+$")
 _PRODUCT_TYPE = re.compile(r"gemm|conv|matrixmultiply|fullyconnected|runtime_fusion|correlation", re.IGNORECASE)
 _BOOKKEEPING = ("signal", "wait")

@@ -9,7 +9,7 @@ import transformers
 from onnx import TensorProto
 
 import sparsify
-from sparsify.graph import io
+from sparsify.graph import storage
 from tests.support.models import POSITIONS, read_weights, write_weights
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -67,7 +67,7 @@ def test_other_precisions_are_typed_in_the_graph_and_build(pruned_bert, tmp_path
 
 
 def test_weights_past_the_limit_go_to_external_data_that_builds(pruned_bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(io, "INLINE_LIMIT", 1000)
+    monkeypatch.setattr(storage, "INLINE_LIMIT", 1000)
     result = sparsify.export(pruned_bert, tmp_path / "x.onnx")
     assert result.external_data.stat().st_size > result.output.stat().st_size
     assert sparsify.check(result.output).ok

@@ -1,1 +1,1 @@
-"""One rewrite a file. Each changes a graph in place."""
+"""One rewrite a file. Each takes an Editor, and changes its graph in place."""

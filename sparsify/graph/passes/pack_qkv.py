@@ -11,42 +11,49 @@ import onnx_graphsurgeon as gs
 
 from sparsify.graph.attention import attention_nodes
 from sparsify.graph.constants import Constants
+from sparsify.graph.editor import Editor, producer
+from sparsify.graph.io import node_name
 
-_SCORE_STEPS = ("Add", "Mul", "Div", "Cast")
+_SCORE_STEPS = ("Add", "Sub", "Mul", "Div", "Cast", "Where")
 
 
-def pack_qkv(graph: gs.Graph) -> list[str]:
-    """Returns the softmax of each block that was left alone, as not being three equal split-head tensors."""
-    declined = []
-    for softmax, context in list(attention_nodes(graph, Constants(graph))):
-        transposes = _head_transposes(softmax, context) if graph.opset >= 18 else None
-        if transposes is None:
-            declined.append(softmax.name)
+def pack_qkv(edit: Editor) -> None:
+    for softmax, context in list(attention_nodes(edit.graph, Constants(edit.graph))):
+        transposes = [_head_transpose(edit, tensor) for tensor in _query_key_value(softmax, context)]
+        heads = [node.inputs[0] for node in transposes if node is not None]
+        if len(heads) == 3 and all(producer(head, "Split") for head in heads):
             continue
-        scope = softmax.name.rpartition("/")[0] or softmax.name
-        heads = [transpose.inputs[0] for transpose in transposes]
-        packed = gs.Variable(f"{scope}/qkv")
-        parts = [gs.Variable(f"{scope}/{part}", heads[0].dtype, heads[0].shape) for part in "qkv"]
-        graph.nodes.append(gs.Node("Concat", f"{scope}/PackQKV", {"axis": 3}, heads, [packed]))
-        graph.nodes.append(gs.Node("Split", f"{scope}/UnpackQKV", {"axis": 3, "num_outputs": 3}, [packed], parts))
+        shapes = {tuple(edit.shapes[head.name]) for head in heads}
+        if len(heads) != 3 or len(shapes) != 1 or len(sizes := {shape[-1] for shape in shapes.pop()}) != 1:
+            edit.decline(node_name(softmax), "its query, key and value are not three equal tensors split into heads")
+            continue
+        scope = softmax.name.rpartition("/")[0] or node_name(softmax)
+        edit.change(softmax, scope)
+        packed = edit.add("Concat", *heads, name=f"{scope}/PackQKV", axis=3)
+        parts = edit.node("Split", [packed, edit.ints(*[sizes.pop()] * 3)], 3, f"{scope}/UnpackQKV", axis=3).outputs
         for transpose, part in zip(transposes, parts, strict=True):
+            assert transpose is not None
             transpose.inputs[0] = part
-    graph.toposort()
-    return declined
 
 
-def _head_transposes(softmax: gs.Node, context: gs.Node) -> list[gs.Node] | None:
-    scores = _producer(softmax.inputs[0])
-    while scores is not None and scores.op in _SCORE_STEPS:
-        scores = _producer(scores.inputs[0])
-    if scores is None or scores.op != "MatMul":
-        return None
-    producers = [_producer(tensor) for tensor in (*scores.inputs, context.inputs[1])]
-    transposes = [node for node in producers if node is not None and node.op == "Transpose"]
-    shapes = {tuple(node.inputs[0].shape or ()) for node in transposes}
-    equal = len(transposes) == 3 and len(shapes) == 1 and all(len(s) == 4 and None not in s for s in shapes)
-    return transposes if equal else None
+def _query_key_value(softmax: gs.Node, context: gs.Node) -> list[gs.Tensor]:
+    if softmax.op == "Attention":
+        return list(softmax.inputs[:3])
+    waiting = [softmax.inputs[0]]
+    while waiting:
+        tensor = waiting.pop(0)
+        if scores := producer(tensor, "MatMul"):
+            return [*scores.inputs, context.inputs[1]]
+        if step := producer(tensor, *_SCORE_STEPS):
+            waiting += step.inputs
+    return []
 
 
-def _producer(tensor: gs.Tensor) -> gs.Node | None:
-    return tensor.inputs[0] if tensor.inputs else None
+def _head_transpose(edit: Editor, tensor: gs.Tensor) -> gs.Node | None:
+    """The first Transpose after the split into heads. Exporters may scale or transpose again after it."""
+    found = None
+    while node := producer(tensor, "Transpose", "Mul", "Div"):
+        found = node if node.op == "Transpose" else found
+        tensor = node.inputs[0]
+    seen = edit.shapes.get(found.inputs[0].name) if found else None
+    return found if seen and len(seen[0]) == 4 else None

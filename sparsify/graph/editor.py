@@ -1,0 +1,178 @@
+"""What every pass edits a graph with. It keeps names unique and types known, and records what the pass did."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_graphsurgeon as gs
+
+from sparsify.core.errors import InputError
+from sparsify.core.layers import Skipped
+from sparsify.graph.io import all_nodes, node_name
+from sparsify.graph.types import INT64, dtype_of, infer, onnx_type
+
+# A tensor's shape on each probe batch. Dimensions that agree on all of them are taken to be the same.
+Shapes = Mapping[str, Sequence[tuple[int, ...]]]
+
+
+class Editor:
+    def __init__(self, graph: gs.Graph, shapes: Shapes | None = None) -> None:
+        self.graph, self.shapes = graph, shapes or {}
+        self.changed: list[str] = []
+        self.declined: list[Skipped] = []
+        self._graphs = [graph, *graph.subgraphs(recursive=True)]
+        self._names = {name for each in self._graphs for name in each.tensors()}
+        self._names |= {node.name for node in all_nodes(graph)}
+        self._added: dict[int, list[gs.Node]] = defaultdict(list)
+        self._place: list[gs.Node] = []
+        self._scope = ""
+
+    def at(self, node: gs.Node, scope: str | None = None) -> None:
+        """New nodes go after `node`, and are named under its name, or under `scope`."""
+        self._place, self._scope = self._added[id(node)], scope or node_name(node)
+
+    def change(self, node: gs.Node, scope: str | None = None) -> None:
+        self.changed.append(node_name(node))
+        self.at(node, scope)
+
+    def decline(self, name: str, reason: str) -> None:
+        self.declined.append(Skipped(name, reason))
+
+    def unique(self, name: str) -> str:
+        found, number = name, 0
+        while found in self._names:
+            found = f"{name}_{(number := number + 1)}"
+        self._names.add(found)
+        return found
+
+    def node(
+        self, op: str, inputs: Iterable[gs.Tensor], outputs: int = 1, name: str | None = None, **attrs: Any
+    ) -> gs.Node:
+        name = self.unique(name or f"{self._scope}/{op}")
+        results = [gs.Variable(self.unique(f"{name}_output_{index}")) for index in range(outputs)]
+        node = gs.Node(op, name, attrs, list(inputs), results)
+        infer(node, self.graph.opset)
+        self._place.append(node)
+        return node
+
+    def add(self, op: str, *inputs: gs.Tensor, name: str | None = None, **attrs: Any) -> gs.Variable:
+        return self.node(op, inputs, name=name, **attrs).outputs[0]
+
+    def constant(self, values: Any, dtype: np.dtype | None = None, name: str | None = None) -> gs.Constant:
+        return gs.Constant(self.unique(name or f"{self._scope}/constant"), np.asarray(values, dtype, order="C"))
+
+    def renew(self, old: gs.Tensor, values: np.ndarray) -> gs.Constant:
+        """A constant that takes over the name of `old`, which carries its module's."""
+        return gs.Constant(self.take_name(old), np.asarray(values, order="C"))
+
+    def take_name(self, owner: gs.Tensor | gs.Node) -> str:
+        if isinstance(owner, gs.Tensor) and self.is_output(owner):
+            return self.unique(owner.name)
+        name, owner.name = owner.name, self.unique(owner.name)
+        return name
+
+    def ints(self, *values: int) -> gs.Constant:
+        return self.constant(values, INT64)
+
+    def apply(self, op: str, x: gs.Tensor, number: float) -> gs.Variable:
+        """An operator on `x` and a scalar of its type."""
+        return self.add(op, x, self.constant(number, dtype_of(x)))
+
+    def cast(self, x: gs.Tensor, dtype: np.dtype | None) -> gs.Tensor:
+        if dtype is None or ((present := dtype_of(x)) is not None and present == dtype):
+            return x
+        if isinstance(x, gs.Constant):
+            return self.constant(x.values, dtype)
+        return self.add("Cast", x, to=onnx_type(dtype))
+
+    def reduce(self, op: str, x: gs.Tensor, axes: Sequence[int], keepdims: int = 1) -> gs.Variable:
+        if op == "ReduceSum" or self.graph.opset >= 18:
+            return self.add(op, x, self.ints(*axes), keepdims=keepdims)
+        return self.add(op, x, axes=list(axes), keepdims=keepdims)
+
+    def dims(self, x: gs.Tensor, start: int, end: int) -> gs.Variable:
+        return self.add("Slice", self.add("Shape", x), self.ints(start), self.ints(end))
+
+    def positions(self, x: gs.Tensor, axis: int) -> gs.Variable:
+        """0, 1, ... along an axis of `x`."""
+        length = self.add("Gather", self.add("Shape", x), self.constant(axis, INT64))
+        return self.add("Range", self.constant(0, INT64), length, self.constant(1, INT64))
+
+    def is_output(self, tensor: gs.Tensor) -> bool:
+        return any(output is tensor for graph in self._graphs for output in graph.outputs)
+
+    def can_be_output(self, tensor: gs.Tensor) -> bool:
+        return bool(tensor.inputs) and not self.is_output(tensor)
+
+    def is_used(self, tensor: gs.Tensor) -> bool:
+        return not tensor.is_empty() and (bool(tensor.outputs) or self.is_output(tensor))
+
+    def replace(self, old: gs.Tensor, new: gs.Tensor, readers: Iterable[gs.Node] | None = None) -> None:
+        """Whatever read `old` now reads `new`. Give `readers` if `new` is computed from `old`."""
+        for reader in list(old.outputs if readers is None else readers):
+            for index, tensor in enumerate(reader.inputs):
+                if tensor is old:
+                    reader.inputs[index] = new
+        for graph in self._graphs:
+            for index, output in enumerate(graph.outputs):
+                if output is old:
+                    can_be_renamed = graph is self.graph and self.can_be_output(new)
+                    graph.outputs[index] = heir = new if can_be_renamed else self.add("Identity", new)
+                    heir.name, old.name, heir.shape = old.name, heir.name, old.shape
+                    if dtype_of(heir) is None:
+                        heir.dtype = old.dtype
+
+    def adopt(self, body: gs.Graph) -> None:
+        """Move the nodes of another graph in."""
+        for node in body.nodes:
+            node.name = self.unique(f"{self._scope}/{node.op}")
+            for tensor in node.outputs:
+                tensor.name = tensor.name and self.unique(f"{node.name}_output")
+            infer(node, self.graph.opset)
+            self._place.append(node)
+        body.nodes = []
+
+    def finish(self) -> None:
+        """Put the new nodes in, drop what nothing reads, and infer the types again."""
+        for graph in self._graphs:
+            graph.nodes = [each for node in graph.nodes for each in self._with_added(node)]
+        self._graphs = [self.graph, *self.graph.subgraphs(recursive=True)]
+        self.graph.cleanup().toposort()
+        infer_all(self.graph)
+
+    def _with_added(self, node: gs.Node) -> list[gs.Node]:
+        return [node, *(each for added in self._added.pop(id(node), ()) for each in self._with_added(added))]
+
+
+def infer_all(graph: gs.Graph) -> None:
+    for node in all_nodes(graph):
+        infer(node, graph.opset)
+
+
+def refusal(node: gs.Node, problem: str, fix: str = "Export the model again with `sparsify export`.") -> InputError:
+    return InputError(f"Cannot rewrite the node {node_name(node)} ({node.op}): {problem}.", fix)
+
+
+def producer(tensor: gs.Tensor, *ops: str) -> gs.Node | None:
+    """The node that makes `tensor`, if it is one of `ops`, or if none are given."""
+    return tensor.inputs[0] if tensor.inputs and (not ops or tensor.inputs[0].op in ops) else None
+
+
+def sole_reader(tensor: gs.Tensor, *ops: str) -> gs.Node | None:
+    readers = tensor.outputs
+    return readers[0] if len(readers) == 1 and readers[0].op in ops else None
+
+
+def operands(node: gs.Node, count: int) -> list[Any]:
+    """The first inputs, with None for those left out."""
+    given = [None if tensor.is_empty() else tensor for tensor in node.inputs]
+    return (given + [None] * count)[:count]
+
+
+def other_operand(node: gs.Node, tensor: gs.Tensor) -> gs.Tensor:
+    return node.inputs[1] if node.inputs[0] is tensor else node.inputs[0]
+
+
+def scalar_of(tensor: gs.Tensor) -> float | None:
+    return float(tensor.values.item()) if isinstance(tensor, gs.Constant) and tensor.values.size == 1 else None

@@ -1,0 +1,98 @@
+"""What each input of a graph is for, whatever its name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_graphsurgeon as gs
+
+from sparsify.core.errors import InputError
+from sparsify.graph.constants import Constants
+from sparsify.graph.types import dtype_of, is_float, rank_of, static_dim
+
+_TEXT_ROLES = ("input_ids", "attention_mask", "token_type_ids")
+_NAMES = {
+    **{name: name for name in (*_TEXT_ROLES, "position_ids")},
+    "input_mask": "attention_mask",
+    "segment_ids": "token_type_ids",
+}
+_RESHAPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Expand", "Transpose")
+# For EmbedLayerNormalization: the place of each index, and of its table.
+_FUSED_TABLES = {0: 2, 1: 4, 8: 3}
+_MOST_SEGMENTS = 16
+_USUAL_POSITIONS = 512
+
+
+@dataclass(frozen=True)
+class InputRole:
+    role: str | None  # transformers' name for it
+    rows: int | None  # of the table that it indexes
+
+
+def input_roles(graph: gs.Graph) -> dict[str, InputRole]:
+    constants = Constants(graph)
+    tables = {tensor.name: _table_rows(tensor, constants) for tensor in graph.inputs}
+    vocabulary = max((rows for rows in tables.values() if rows), default=None)
+    roles = {}
+    for tensor in graph.inputs:
+        role, rows = _NAMES.get(tensor.name), tables[tensor.name]
+        if role is None and rows:
+            role = "input_ids" if rows == vocabulary else "token_type_ids" if rows <= _MOST_SEGMENTS else "position_ids"
+        elif role is None and ("mask" in tensor.name.lower() or (rank_of(tensor) == 2 and not is_float(tensor))):
+            role = "attention_mask"
+        roles[tensor.name] = InputRole(role, rows)
+    return roles
+
+
+def _table_rows(index: gs.Tensor, constants: Constants) -> int | None:
+    for node in index.outputs:
+        place = next(place for place, tensor in enumerate(node.inputs) if tensor is index)
+        if node.op == "Gather" and place == 1 and node.inputs[0] in constants:
+            return len(constants.value(node.inputs[0]))
+        if node.op == "EmbedLayerNormalization" and place in _FUSED_TABLES:
+            return len(constants.value(node.inputs[_FUSED_TABLES[place]]))
+        if node.op == "OneHot" and place == 0 and node.inputs[1] in constants:
+            return int(constants.value(node.inputs[1]).item())
+        if node.op in _RESHAPING and place == 0 and (rows := _table_rows(node.outputs[0], constants)):
+            return rows
+    return None
+
+
+class TextInputs:
+    """Feeds tokenised text to a graph."""
+
+    def __init__(self, graph: gs.Graph) -> None:
+        roles = input_roles(graph)
+        self._inputs = {roles[tensor.name].role: tensor for tensor in graph.inputs}
+        named = self._inputs.keys()
+        if (
+            len(named) != len(graph.inputs)
+            or not {"input_ids", "attention_mask"} <= named <= set(_TEXT_ROLES)
+            or any(rank_of(tensor) not in (2, None) for tensor in graph.inputs)
+        ):
+            raise InputError(
+                f"The graph has the inputs {', '.join(roles)}.",
+                "Text needs token ids, an attention mask and perhaps token types, each batch by sequence.",
+            )
+        rows = {each.role: each.rows for each in roles.values()}
+        self.vocabulary, self.token_types = rows["input_ids"], rows.get("token_type_ids") or 2
+        self._batch, self._width = (static_dim(self._inputs["input_ids"], axis) for axis in (0, 1))
+
+    def longest(self, positions: int | None) -> int:
+        return self._width or positions or _USUAL_POSITIONS
+
+    def feeds(self, batch: Mapping[str, np.ndarray], pad_id: int) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
+        """Each run's feeds and its mask. A graph of fixed shape gets the batch padded and cut to that shape."""
+        rows, width = batch["input_ids"].shape
+        step = self._batch or rows
+        padding = (0, -rows % step), (0, (self._width or width) - width)
+        padded = {
+            role: np.pad(batch[role], padding, constant_values=pad_id * (role == "input_ids")) for role in _TEXT_ROLES
+        }
+        return [
+            (
+                {x.name: padded[str(role)][at : at + step].astype(dtype_of(x)) for role, x in self._inputs.items()},
+                padded["attention_mask"][at : at + step],
+            )
+            for at in range(0, rows, step)
+        ]

@@ -1,0 +1,76 @@
+"""Computes what depends on no input, and removes the nodes that do nothing.
+
+Before: Reshape(Identity(x), Concat(Constant, Gather(Shape(x), 2)))
+After:  Reshape(x, [-1, 768])
+"""
+
+import numpy as np
+import onnx_graphsurgeon as gs
+
+from sparsify.graph.constants import evaluate, is_computable
+from sparsify.graph.editor import Editor, operands, producer, scalar_of
+from sparsify.graph.types import dtype_of, infer, is_standard, onnx_type, static_dim
+
+_LARGEST_GROWTH = 1 << 20  # elements; a mask for 512 x 512 tokens still folds
+
+
+def fold_constants(edit: Editor) -> None:
+    for node in list(edit.graph.nodes):
+        if not is_standard(node):
+            continue
+        edit.at(node)
+        infer(node, edit.graph.opset)
+        if node.op == "If" and (condition := scalar_of(node.inputs[0])) is not None:
+            _take_branch(edit, node, node.attrs["then_branch" if condition else "else_branch"])
+        elif node.op == "CastLike" and (dtype := dtype_of(node.inputs[1])) is not None:
+            edit.change(node)
+            node.op, node.attrs, node.inputs = "Cast", {"to": onnx_type(dtype)}, [node.inputs[0]]
+        if not any(map(edit.is_used, node.outputs)):
+            continue
+        is_output = any(map(edit.is_output, node.outputs))
+        if _does_nothing(edit, node) and (not is_output or edit.can_be_output(node.inputs[0])):
+            edit.change(node)
+            edit.replace(node.outputs[0], node.inputs[0])
+        elif not is_output and (values := _values(node, edit.graph.opset)) is not None:
+            edit.change(node)
+            for output, value in zip(node.outputs, values, strict=False):
+                edit.replace(output, edit.renew(output, value))
+
+
+def _take_branch(edit: Editor, node: gs.Node, branch: gs.Graph) -> None:
+    edit.change(node)
+    results, branch.outputs = list(branch.outputs), []
+    edit.adopt(branch)
+    for output, result in zip(node.outputs, results, strict=True):
+        edit.replace(output, result)
+
+
+def _does_nothing(edit: Editor, node: gs.Node) -> bool:
+    if node.op == "Dropout":
+        training = operands(node, 3)[2]
+        return (training is None or scalar_of(training) == 0) and not any(map(edit.is_used, node.outputs[1:]))
+    if node.op == "Cast":
+        return (dtype := dtype_of(node.inputs[0])) is not None and onnx_type(dtype) == node.attrs["to"]
+    return node.op == "Identity"
+
+
+def _values(node: gs.Node, opset: int) -> list[np.ndarray] | None:
+    if not is_computable(node) or node.op.endswith("uantizeLinear"):
+        return None
+    if node.op == "Size" and (dims := node.inputs[0].shape) is not None and all(isinstance(x, int) for x in dims):
+        return [np.array(np.prod(dims), np.int64)]
+    known = {tensor.name: tensor.values for tensor in node.inputs if isinstance(tensor, gs.Constant)}
+    shape = node if node.op == "Shape" else producer(node.inputs[0], "Shape") if node.inputs else None
+    if shape is not None and node.op in ("Shape", "Gather", "Slice") and (source := shape.inputs[0]).shape is not None:
+        dims = [-1 if (dim := static_dim(source, axis)) is None else dim for axis in range(len(source.shape))]
+        known[shape.outputs[0].name] = np.array(dims[shape.attrs.get("start") : shape.attrs.get("end")], np.int64)
+    else:
+        shape = None
+    if node is not shape and not all(tensor.is_empty() or tensor.name in known for tensor in node.inputs):
+        return None
+    try:
+        values = [known[node.outputs[0].name]] if shape is node else evaluate(node, known, opset)
+    except Exception:  # onnx's reference operators raise whatever NumPy does; TensorRT folds the node itself
+        return None
+    grown = sum(value.size for value in values) - sum(value.size for value in known.values())
+    return None if grown > _LARGEST_GROWTH or (shape is not None and (values[0] < 0).any()) else values

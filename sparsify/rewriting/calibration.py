@@ -1,0 +1,55 @@
+"""From a data file to batches for a graph's inputs, whatever their names, types and shapes."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx_graphsurgeon as gs
+import torch
+
+from sparsify.core.progress import log
+from sparsify.data.batches import count_tokens, make_batches
+from sparsify.data.encoding import text_encoder
+from sparsify.data.examples import BUILTIN, Example, as_single_texts
+from sparsify.graph.inputs import TextInputs
+from sparsify.graph.probe import Case
+from sparsify.models.task import Task
+from sparsify.models.tokenizer import load_tokenizer
+from sparsify.rewriting.options import Text
+
+_TOKENS = 16_384
+_FEW_TOKENS = 1024
+_BATCH_TOKENS = 512
+
+
+def text_cases(
+    graph: gs.Graph,
+    examples: Sequence[Example],
+    text: Text,
+    tokenizer_folder: Path,
+    positions: int | None,
+    task: Task | None = None,
+    trust_remote_code: bool = False,
+) -> list[Case]:
+    inputs, task = TextInputs(graph), task or _guess_task(graph)
+    if text.data == BUILTIN and task.head != "question-answering":
+        examples = as_single_texts(examples)
+    tokenizer = load_tokenizer(tokenizer_folder, trust_remote_code, words=isinstance(examples[0].text, tuple))
+    limit = inputs.longest(positions)
+    encoder = text_encoder(tokenizer, task, limit, inputs.vocabulary, inputs.token_types, text.max_length)
+    sample = random.Random(0).sample(examples, min(len(examples), text.samples or len(examples)))
+    features = encoder.encode(sample, None if text.samples else _TOKENS)
+    if count_tokens(features) < _FEW_TOKENS:
+        log.warning("There are only %d tokens to calibrate on. Expect less accuracy.", count_tokens(features))
+    pad_id, cases = tokenizer.pad_token_id or 0, []
+    for batch in make_batches(features, _BATCH_TOKENS, pad_id, torch.device("cpu")):
+        arrays = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
+        cases += [Case(feeds, tokens=mask.astype(np.bool_)) for feeds, mask in inputs.feeds(arrays, pad_id)]
+    return cases
+
+
+def _guess_task(graph: gs.Graph) -> Task:
+    """It decides only how a pair of texts is joined."""
+    names = " ".join(output.name for output in graph.outputs)
+    return Task("question-answering" if "start" in names else "encoder" if "hidden" in names else "classification")

@@ -1,0 +1,106 @@
+"""The options that `rewrite` and `export` share, checked and with their defaults settled."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sparsify.core.errors import InputError, require_choice
+from sparsify.data.examples import Columns
+from sparsify.engine.backends import local_tensorrt
+from sparsify.graph.target import Target
+
+PRECISIONS = ("fp16", "bf16", "fp32", "int8")
+LAYOUTS = ("auto", "matmul", "conv", "plugin")
+# The largest error allowed, as a share of the output's largest magnitude.
+TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 1e-1, "int8": 0.3}
+ASSUMED_TENSORRT = "10.0"
+
+
+@dataclass(frozen=True)
+class Text:
+    """Where the calibration text comes from."""
+
+    data: str | Path | None = None
+    columns: Columns = Columns()  # noqa: RUF009
+    tokenizer: str | Path | None = None
+    samples: int | None = None
+    max_length: int | None = None
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the graph is to become."""
+
+    precision: str
+    layout: str
+    target: Target
+    pack_qkv: bool
+    split_mlp: bool
+    tolerance: float | None
+    reasons: list[str]  # for the choices that the user left open
+
+    @property
+    def floats(self) -> str:
+        if self.precision != "int8":
+            return self.precision
+        return "fp32" if self.target.is_8 else "fp16"  # TensorRT 8 reads every scale as fp32
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        keys = ("precision", "layout", "pack_qkv", "split_mlp", "tolerance")
+        return {"tensorrt": self.target.key, **{key: getattr(self, key) for key in keys}}
+
+
+def choose_form(
+    precision: str,
+    layout: str,
+    tensorrt: str | None,
+    pack_qkv: bool | None,
+    split_mlp: bool,
+    tolerance: float | None,
+    text: Text,
+) -> Form:
+    require_choice("precision", precision, PRECISIONS)
+    require_choice("layout", layout, LAYOUTS)
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise InputError(f"The tolerance {tolerance} is not a share of the output's range.", "Give one like 0.05.")
+    if precision == "int8" and text.data is None:
+        raise InputError("INT8 needs text to calibrate on.", "Pass --data FILE, or --data builtin for general English.")
+    if text.samples is not None and text.samples < 1:
+        raise InputError(f"--samples cannot be {text.samples}.", "Give a positive number.")
+    reasons = []
+    if tensorrt is None:
+        found = local_tensorrt("auto")
+        target = Target.parse(found or ASSUMED_TENSORRT)
+        why = "which `build` takes on this machine" if found else "since none is usable here"
+        reasons.append(f"Written for {target}, {why}. For another, pass --tensorrt VERSION.")
+    else:
+        target = Target.parse(tensorrt)
+    _require_possible(precision, layout, target)
+    if layout == "auto":
+        layout = "conv" if precision == "fp16" and target.is_8 else "matmul"
+        reasons.append(f"The layout is {layout}: {_why_layout(precision, target)}.")
+    if pack_qkv and layout == "conv":
+        raise InputError("--pack-qkv is for the matmul layout; conv merges Q, K and V itself.", "Leave it out.")
+    packs = target.rtx and layout == "matmul" if pack_qkv is None else pack_qkv
+    return Form(precision, layout, target, packs, split_mlp, tolerance, reasons)
+
+
+def _require_possible(precision: str, layout: str, target: Target) -> None:
+    if layout == "plugin":
+        if not target.has_plugins:
+            raise InputError(
+                f"{target} cannot load sparsify's plugins.", "Use TensorRT 10 or later, or another layout."
+            )
+        raise InputError("This version of sparsify has no plugin for Linears.", "Use the layout matmul or conv.")
+    if precision == "bf16" and (target.is_8 or layout == "conv"):
+        raise InputError(f"{target if target.is_8 else 'The conv layout'} has no bf16.", "Use --precision fp16.")
+
+
+def _why_layout(precision: str, target: Target) -> str:
+    if target.rtx:
+        return "TensorRT-RTX turns convolutions back into GEMMs"
+    if not target.is_8:
+        return "from TensorRT 10 on, a plain MatMul is known to get sparse tactics"
+    if precision == "fp16":
+        return "TensorRT 8 hides fp16 MatMuls from sparse tactics, and demoBERT got them with 1x1 convolutions"
+    return "on TensorRT 8, only fp16 MatMuls are known to be hidden from sparse tactics"
