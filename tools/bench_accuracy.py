@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,10 +84,23 @@ def targets(task: str, runs: dict[str, Run], folder: Path, dev: Path) -> dict[st
         met[f"best has {distance:.2f} of sparsegpt's KL, at most 0.65"] = distance <= 0.65
         met[f"best takes {time:.2f} times sparsegpt's time, at most 2"] = time <= 2
     if task == "squad" and recovered:
-        graph = sparsify.export(folder / "best+recover", folder / "model.onnx").output
-        f1 = sparsify.evaluate(graph, dev, tokenizer=folder / "best+recover").scores["f1"]
+        f1 = exported_score(folder, "best+recover", dev, "fp16")
         met[f"the fp16 export has F1 {f1:.2f}, within 0.3"] = abs(f1 - recovered.score) <= 0.3
+    if task == "sst2" and (best or recovered):
+        fp16, int8 = (exported_score(folder, "best" if best else "best+recover", dev, x) for x in ("fp16", "int8"))
+        met[f"the INT8 export has accuracy {int8:.2f}, within 1 of fp16's {fp16:.2f}"] = fp16 - int8 <= 1
     return met
+
+
+def exported_score(folder: Path, method: str, dev: Path, precision: str) -> float:
+    """The file must build on TensorRT-RTX too."""
+    pruned, data = folder / method, folder / "texts.jsonl" if precision == "int8" else None
+    graph = sparsify.export(pruned, folder / f"{precision}.onnx", precision=precision, tensorrt="rtx", data=data)
+    sparsify.build(graph.output, folder / precision, backend="rtx")
+    types = Counter(layer.dtype for layer in sparsify.check(graph.output).layers if layer.is_2_4)
+    print(f"    2:4 layers of the {precision} export: {dict(types)}", flush=True)
+    result = sparsify.evaluate(graph.output, dev, tokenizer=pruned)
+    return result.scores[str(result.metric)]
 
 
 def main() -> int:

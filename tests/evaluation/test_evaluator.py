@@ -141,7 +141,7 @@ def test_mistakes(cli, dense_bert, bert_onnx, matmul, texts, tmp_path):
         ([dense_bert, "--baseline", dense_bert, "--max-drop", 1], "no labels"),
         ([dense_bert, "--baseline", other], "different heads"),
         ([bert_onnx], "--tokenizer"),
-        ([matmul, "--baseline", dense_bert], "needs input_ids"),
+        ([matmul, "--baseline", dense_bert], "needs token ids"),
     ]:
         outcome = cli("eval", *args, "--data", texts)
         assert (outcome.code, cause in outcome.err) == (2, True), args

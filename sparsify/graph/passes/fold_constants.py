@@ -57,20 +57,26 @@ def _does_nothing(edit: Editor, node: gs.Node) -> bool:
 def _values(node: gs.Node, opset: int) -> list[np.ndarray] | None:
     if not is_computable(node) or node.op.endswith("uantizeLinear"):
         return None
-    if node.op == "Size" and (dims := node.inputs[0].shape) is not None and all(isinstance(x, int) for x in dims):
-        return [np.array(np.prod(dims), np.int64)]
     known = {tensor.name: tensor.values for tensor in node.inputs if isinstance(tensor, gs.Constant)}
-    shape = node if node.op == "Shape" else producer(node.inputs[0], "Shape") if node.inputs else None
-    if shape is not None and node.op in ("Shape", "Gather", "Slice") and (source := shape.inputs[0]).shape is not None:
-        dims = [-1 if (dim := static_dim(source, axis)) is None else dim for axis in range(len(source.shape))]
-        known[shape.outputs[0].name] = np.array(dims[shape.attrs.get("start") : shape.attrs.get("end")], np.int64)
-    else:
-        shape = None
-    if node is not shape and not all(tensor.is_empty() or tensor.name in known for tensor in node.inputs):
+    if node.op in ("Shape", "Size"):
+        dims = _dims(node)
+        return None if dims is None or (dims < 0).any() else [dims if node.op == "Shape" else np.asarray(dims.prod())]
+    shape = producer(node.inputs[0], "Shape") if node.op in ("Gather", "Slice") else None
+    if shape is not None and (dims := _dims(shape)) is not None:
+        known[node.inputs[0].name] = dims
+    if not all(tensor.is_empty() or tensor.name in known for tensor in node.inputs):
         return None
     try:
-        values = [known[node.outputs[0].name]] if shape is node else evaluate(node, known, opset)
+        values = evaluate(node, known, opset)
     except Exception:  # onnx's reference operators raise whatever NumPy does; TensorRT folds the node itself
         return None
     grown = sum(value.size for value in values) - sum(value.size for value in known.values())
     return None if grown > _LARGEST_GROWTH or (shape is not None and (values[0] < 0).any()) else values
+
+
+def _dims(shape: gs.Node) -> np.ndarray | None:
+    """What a Shape node gives, with -1 for each dynamic axis."""
+    if (x := shape.inputs[0]).shape is None:
+        return None
+    dims = [-1 if (dim := static_dim(x, axis)) is None else dim for axis in range(len(x.shape))]
+    return np.array(dims[shape.attrs.get("start") : shape.attrs.get("end")], np.int64)
