@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from sparsify.checking import check
     from sparsify.diagnostics import doctor
     from sparsify.engine.builder import build
+    from sparsify.engine.plugins import build_plugins
     from sparsify.evaluation.evaluator import evaluate
     from sparsify.exporting.exporter import export
+    from sparsify.ops.benchmarks import bench
     from sparsify.pipeline.runner import run
     from sparsify.pruning.pruner import prune
     from sparsify.reporting.reporter import report
@@ -23,7 +25,9 @@ __all__ = [
     "SparsifyError",
     "UnavailableError",
     "__version__",
+    "bench",
     "build",
+    "build_plugins",
     "check",
     "doctor",
     "evaluate",
@@ -36,7 +40,9 @@ __all__ = [
 
 # Imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
+    "bench": "ops.benchmarks",
     "build": "engine.builder",
+    "build_plugins": "engine.plugins",
     "check": "checking",
     "doctor": "diagnostics",
     "evaluate": "evaluation.evaluator",
@@ -49,6 +55,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("asp", "ops"):
+        return import_module(f"sparsify.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sparsify' has no attribute {name!r}")
     return getattr(import_module(f"sparsify.{_HOMES[name]}"), name)

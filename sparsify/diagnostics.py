@@ -3,18 +3,23 @@
 import platform
 from dataclasses import dataclass
 
-from sparsify.core.errors import UnavailableError
+from sparsify.core.errors import SparsifyError, UnavailableError
 from sparsify.core.manifest import Result, installed_version
+from sparsify.core.progress import step
 from sparsify.core.version import __version__
 from sparsify.engine import machine
 from sparsify.engine.backends import HOW_TO_INSTALL, choose_backend, is_installed
 from sparsify.engine.polygraphy_cli import probe_polygraphy
 from sparsify.engine.trtexec import probe_trtexec
+from sparsify.native.interface import instruction_set
+from sparsify.native.libraries import kernel_library, plugin_library
+from sparsify.native.nvcc import find_nvcc
 
 _NEEDS = {
     "prune": ("torch", "transformers", "safetensors"),
     "check": ("onnx", "onnx-graphsurgeon", "safetensors"),
     "eval": ("torch", "transformers", "onnx", "onnx-graphsurgeon", "onnxruntime"),
+    "rewrite": ("onnx", "onnx-graphsurgeon", "onnxruntime"),
     "export": ("torch", "transformers", "onnx", "onnxscript", "onnx-graphsurgeon", "onnxruntime"),
 }
 
@@ -32,10 +37,11 @@ class DoctorResult(Result):
     gpus: list[machine.Gpu]
     backends: list[Finding]
     abilities: list[Finding]
+    kernels: list[Finding]
 
 
 def doctor() -> DoctorResult:
-    """Look for GPUs, libraries and back ends, and start each back end that is found."""
+    """Look for GPUs, libraries and back ends, and start each back end that is found. Tests the kernels on a GPU."""
     libraries = dict.fromkeys([*(name for needs in _NEEDS.values() for name in needs), "polygraphy"])
     versions = {"sparsify": __version__, "python": platform.python_version()}
     found = {name: installed_version(name) for name in libraries}
@@ -46,7 +52,7 @@ def doctor() -> DoctorResult:
         missing = [name for name in needs if found[name] is None]
         abilities.append(Finding(command, not missing, f"needs {', '.join(missing)}" if missing else "needs no GPU"))
     abilities += [_building(backends), Finding("report", True, "from saved files"), _verdicts(gpus, backends)]
-    return DoctorResult({**versions, **found}, gpus, list(backends.values()), abilities)
+    return DoctorResult({**versions, **found}, gpus, list(backends.values()), abilities, _kernels(bool(gpus)))
 
 
 def _backend(name: str, has_gpu: bool) -> Finding:
@@ -76,3 +82,37 @@ def _verdicts(gpus: list[machine.Gpu], backends: dict[str, Finding]) -> Finding:
     if not (backends["trtexec"].available or backends["tensorrt"].available):
         return Finding(name, False, "needs full TensorRT; TensorRT-RTX does not show its choices")
     return Finding(name, True, "in the report of a build")
+
+
+def _kernels(has_gpu: bool) -> list[Finding]:
+    try:
+        cpu = Finding("CPU kernels", True, instruction_set())
+    except SparsifyError as error:
+        cpu = Finding("CPU kernels", False, str(error))
+    nvcc, plugins = find_nvcc(), plugin_library()
+    absent = "not built. Run `sparsify plugins build`."
+    return [
+        cpu,
+        Finding("CUDA kernels", *_test_cuda(has_gpu)),
+        Finding("TensorRT plugins", plugins.is_file(), str(plugins) if plugins.is_file() else absent),
+        Finding("nvcc", nvcc is not None, nvcc or "not on PATH"),
+    ]
+
+
+def _test_cuda(has_gpu: bool) -> tuple[bool, str]:
+    if kernel_library("cuda") is None:
+        return False, "not built. Install sparsify again, with nvcc on PATH."
+    if not has_gpu:
+        return False, "built, but they need a GPU"
+    import torch
+
+    from sparsify.ops.selftest import failures
+
+    if not torch.cuda.is_available():
+        return False, "built, but this torch cannot use the GPU"
+    try:
+        with step("Testing the CUDA kernels"):
+            count, wrong = failures(torch.device("cuda"))
+    except (SparsifyError, RuntimeError) as error:  # torch raises the second for a fault on the device
+        return False, str(error)
+    return not wrong, f"{len(wrong)} of {count} checks failed, first {wrong[0]}" if wrong else f"{count} checks passed"

@@ -7,10 +7,11 @@ fi
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
 source .venv/bin/activate
 stamp=".venv/installed-$1"
-if ! cmp -s pyproject.toml "$stamp"; then
+recipe="$(cat pyproject.toml plugins/CMakeLists.txt plugins/{common,cpu,cuda}/* | cksum)"
+if [ ! -f "$stamp" ] || [ "$(cat "$stamp")" != "$recipe" ]; then
   echo "Installing into .venv; the first time takes a few minutes ..." >&2
   # The release that the tests and the benchmarks ran on.
   python -m pip install --quiet torch==2.13.0
   python -m pip install --quiet --editable ".[$1]"
-  cp pyproject.toml "$stamp"
+  echo "$recipe" > "$stamp"
 fi

@@ -26,10 +26,13 @@ from sparsify.cli.options import (
     OutputFolder,
     OutputOnnx,
     PackQKV,
+    Plugins,
     Precision,
+    ReluCapacity,
     Revision,
     Samples,
     Shapes,
+    SparseRelu,
     SplitMLP,
     TensorRT,
     Tokenizer,
@@ -179,11 +182,15 @@ def check(
 def export(
     model: Model,
     output: OutputOnnx,
+    argmax: Annotated[bool, Option("--argmax", help="Add the output `predictions`.")] = False,
     precision: Precision = "fp16",
     layout: Layout = "auto",
     tensorrt: TensorRT = None,
     pack_qkv: PackQKV = None,
     split_mlp: SplitMLP = False,
+    plugins: Plugins = False,
+    sparse_relu: SparseRelu = False,
+    relu_capacity: ReluCapacity = None,
     tolerance: Tolerance = None,
     data: Data = None,
     text_column: Column = None,
@@ -210,6 +217,9 @@ def rewrite(
     tensorrt: TensorRT = None,
     pack_qkv: PackQKV = None,
     split_mlp: SplitMLP = False,
+    plugins: Plugins = False,
+    sparse_relu: SparseRelu = False,
+    relu_capacity: ReluCapacity = None,
     tolerance: Tolerance = None,
     data: Data = None,
     text_column: Column = None,
@@ -257,6 +267,35 @@ def report(
 ) -> None:
     """Say for each layer whether it runs sparse, and why not."""
     _finish(sparsify.report(*paths, onnx=onnx, require_sparse=require_sparse), views.show_report, as_json)
+
+
+@app.command()
+def bench(
+    kernel: Annotated[str, Argument(metavar="argmax|sparse-relu|spmm")],
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    threads: Annotated[int | None, Option(metavar="N", help="For ours and torch alike. Default: torch's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time a kernel beside torch."""
+    _finish(_forward(sparsify.bench, locals()), views.show_bench, as_json)
+
+
+plugins_app = typer.Typer(help="The TensorRT plugins.")
+app.add_typer(plugins_app, name="plugins")
+
+
+@plugins_app.command("build")
+def build_plugins(
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Default: where `build` looks.")
+    ] = None,
+    include: Annotated[str | None, Option(metavar="DIR", help="TensorRT's headers.")] = None,
+    arch: Annotated[list[str] | None, Option(help="Such as sm86,sm89. Default: sm80 to sm120.")] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Compile libsparsify_plugins.so against TensorRT's headers."""
+    _finish(_forward(sparsify.build_plugins, locals()), views.show_plugins, as_json)
 
 
 @app.command()

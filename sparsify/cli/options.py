@@ -31,6 +31,15 @@ PackQKV = Annotated[
 SplitMLP = Annotated[
     bool, Option("--split-mlp", help="Keep the activation out of the MLP's first GEMM.", rich_help_panel=_GRAPH)
 ]
+Plugins = Annotated[
+    bool, Option("--plugins", help="Put ArgMax and ArgMin onto the TensorRT plugins.", rich_help_panel=_GRAPH)
+]
+SparseRelu = Annotated[
+    bool, Option("--sparse-relu", help="Put each Relu that feeds a MatMul onto the plugins.", rich_help_panel=_GRAPH)
+]
+ReluCapacity = Annotated[
+    int | None, Option(metavar="N", help="A fixed number of entries, for CUDA graphs.", rich_help_panel=_GRAPH)
+]
 Tolerance = Annotated[
     float | None, Option(help="The largest error, as a share of the output's range.", rich_help_panel=_GRAPH)
 ]

@@ -1,5 +1,6 @@
 """`build`: from an ONNX file to a folder with the engine and all that a report needs."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,9 @@ from sparsify.engine.job import COMMAND, LAYERS, LOG, PLAN, TIMING_CACHE, Job, r
 from sparsify.engine.polygraphy_cli import Polygraphy, parse_architectures, probe_polygraphy
 from sparsify.engine.process import run_logged
 from sparsify.engine.trtexec import Trtexec, probe_trtexec
+from sparsify.graph.plugins import FIRST_TO_PREFER_PLUGINS, RTX_LACKS_SPARSE_RELU, SPARSE_RELU
 from sparsify.graph.summary import GraphSummary, summarise
+from sparsify.native.libraries import plugin_library
 from sparsify.reporting.parsers import layers_to_json, read_evidence
 
 Tool = Trtexec | Polygraphy
@@ -69,6 +72,7 @@ def build(
     backend, tool = _tool(backend, dry_run)
     if arch and backend != "rtx":
         raise InputError(f"--arch is for TensorRT-RTX; {backend} builds for the GPU it runs on.", "Leave it out.")
+    plugins, about_plugins = _plugins(graph, backend, tool)
     job = Job(
         onnx=onnx,
         folder=output,
@@ -77,10 +81,11 @@ def build(
         timing_cache=_shared_cache(timing_cache, output, graph),
         capabilities=parse_architectures(arch, tool.targets) if isinstance(tool, Polygraphy) else [],
         extra_args=list(extra_args),
+        plugins=plugins,
     )
     command = str(tool.command(job))
     sparse_weights = "--sparsity=disable" not in extra_args
-    notes = _notes(backend, graph, job)
+    notes = _notes(backend, graph, job) + about_plugins
     result = BuildResult(output, None, backend, tool.version, sparse_weights, profile, command, notes)
     if dry_run:
         return result
@@ -117,6 +122,24 @@ def _tool(requested: str, dry_run: bool) -> tuple[str, Tool]:
     if requested == "auto":
         log.info("Taking the %s back end: %s.", backend, why)
     return backend, probe_trtexec() if backend == "trtexec" else probe_polygraphy(backend)
+
+
+def _plugins(graph: GraphSummary, backend: str, tool: Tool) -> tuple[Path | None, list[str]]:
+    """The library to load, if any, and a note. A loaded plugin makes TensorRT-RTX's parser abort."""
+    if not graph.plugins:
+        return None, []
+    if backend == "rtx" and SPARSE_RELU in graph.plugins:
+        raise InputError(RTX_LACKS_SPARSE_RELU, "Build with full TensorRT, or rewrite without --sparse-relu.")
+    library = absolute(plugin_library())
+    if backend == "rtx":
+        why = "TensorRT-RTX loads no plugins"
+    elif tool.version and tuple(map(int, re.findall("[0-9]+", tool.version)[:2])) < FIRST_TO_PREFER_PLUGINS:
+        why = "before 10.7, TensorRT's parser takes a node's body in place of its plugin"
+    elif not library.is_file():
+        why = f"{library} is missing, and `sparsify plugins build` makes it"
+    else:
+        return library, [f"Load {library} before this plan, as with trtexec --dynamicPlugins."]
+    return None, [f"{', '.join(graph.plugins)} will run as plain ONNX operators: {why}."]
 
 
 def _shared_cache(timing_cache: str | Path | None, output: Path, graph: GraphSummary) -> Path | None:

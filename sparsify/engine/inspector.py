@@ -1,6 +1,5 @@
-"""Writes an engine's layers as JSON. Run as a child process, on a GPU: `python -m ... PLAN OUT.json`."""
+"""Writes an engine's layers as JSON. It runs in a child process, on a GPU."""
 
-import sys
 from pathlib import Path
 
 
@@ -11,7 +10,3 @@ def main(plan: str, output: str) -> None:
     engine = engine_from_bytes(Path(plan).read_bytes())
     layers = engine.create_engine_inspector().get_engine_information(tensorrt.LayerInformationFormat.JSON)
     Path(output).write_text(layers, encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -36,6 +36,7 @@ class Job:
     timing_cache: Path | None  # None: in the folder
     capabilities: list[tuple[int, int]]
     extra_args: list[str]
+    plugins: Path | None = None
 
     @property
     def cache(self) -> Path:

@@ -13,6 +13,8 @@ from sparsify.engine.job import LAYERS, PLAN, Command, Job
 # -P keeps the working folder, which may be a downloaded model's, off the import path.
 _PYTHON = [sys.executable, "-P"]
 _LAUNCHER = [*_PYTHON, "-c", "import sys; from polygraphy.tools import main; sys.exit(main())"]
+# Polygraphy's --plugins only opens a library. One that exports getCreators must go through the registry.
+_WITH_PLUGINS = "import sys, tensorrt; assert tensorrt.get_plugin_registry().load_library(sys.argv.pop(1)); "
 _PROBE = "import {0} as trt; print(trt.__version__, *getattr(getattr(trt, 'ComputeCapability', 0), '__members__', ()))"
 
 
@@ -49,11 +51,17 @@ class Polygraphy:
             args += ["--compute-capabilities", *(f"{major}.{minor}" for major, minor in job.capabilities)]
         args += ["--load-timing-cache", str(job.cache), "--save-timing-cache", str(job.cache)]
         args += ["--profiling-verbosity", "detailed", "--log-format", "no-colors", "-vv"]
+        if job.plugins:
+            return self._python(job, _LAUNCHER[-1], args + job.extra_args)
         return Command("polygraphy", _LAUNCHER, args + job.extra_args, self._env)
 
     def inspect_command(self, job: Job) -> Command:
-        args = ["-m", "sparsify.engine.inspector", str(job.folder / PLAN), str(job.folder / LAYERS)]
-        return Command("python", _PYTHON, args, self._env)
+        script = "import sys; from sparsify.engine.inspector import main; main(*sys.argv[1:])"
+        return self._python(job, script, [str(job.folder / PLAN), str(job.folder / LAYERS)])
+
+    def _python(self, job: Job, script: str, args: list[str]) -> Command:
+        start = [_WITH_PLUGINS + script, str(job.plugins)] if job.plugins else [script]
+        return Command("python", _PYTHON, ["-c", *start, *args], self._env)
 
 
 def probe_polygraphy(backend: str) -> Polygraphy:
@@ -75,6 +83,6 @@ def parse_architectures(arch: str | Sequence[str], targets: Sequence[str] = ()) 
         match = re.fullmatch(r"(?:sm_?)?([0-9]{1,2})\.?([0-9])", word.lower())
         if match is None or (targets and f"sm{match[1]}{match[2]}" not in targets):
             fix = f"Use one of: {', '.join(targets)}." if targets else "Write it like sm86."
-            raise InputError(f"TensorRT-RTX cannot target the architecture {word!r}.", fix)
+            raise InputError(f"Cannot target the architecture {word!r}.", fix)
         capabilities.append((int(match[1]), int(match[2])))
     return sorted(set(capabilities))

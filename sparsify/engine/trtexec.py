@@ -29,6 +29,7 @@ class Trtexec:
             args.append("--skipInference")
         overridden = set(map(flag_name, job.extra_args))
         args = [argument for argument in args if flag_name(argument) not in overridden]
+        args += [f"--dynamicPlugins={job.plugins}"] if job.plugins else []
         return Command("trtexec", [self.path], args + job.extra_args)
 
 

@@ -4,6 +4,7 @@ import gc
 from dataclasses import dataclass
 from pathlib import Path
 
+from sparsify.core.errors import InputError
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import Result, write_manifest
 from sparsify.core.outputs import absolute, staged_files
@@ -12,7 +13,7 @@ from sparsify.core.version import __version__
 from sparsify.data.examples import Columns, read_examples
 from sparsify.graph.io import MAX_SEQUENCE_KEY, onnx_files, require_free_onnx, save_graph
 from sparsify.models.checkpoint import open_checkpoint
-from sparsify.rewriting.options import Text, choose_form
+from sparsify.rewriting.options import Plugins, Text, choose_form
 from sparsify.rewriting.rewriter import form_notes
 from sparsify.rewriting.sequence import Change, apply_passes
 from sparsify.rewriting.verifier import Parity
@@ -43,6 +44,10 @@ def export(
     tensorrt: str | None = None,
     pack_qkv: bool | None = None,
     split_mlp: bool = False,
+    plugins: bool = False,
+    sparse_relu: bool = False,
+    relu_capacity: int | None = None,
+    argmax: bool = False,
     data: str | Path | None = None,
     text_column: str | None = None,
     pair_column: str | None = None,
@@ -57,7 +62,8 @@ def export(
 ) -> ExportResult:
     """Write `model` to the ONNX file `output`, through the passes of `rewrite`, whose options it shares."""
     text = Text(data, Columns(text_column, pair_column), tokenizer, samples, max_length)
-    form = choose_form(precision, layout, tensorrt, pack_qkv, split_mlp, tolerance, text)
+    wanted = Plugins(plugins, sparse_relu, relu_capacity)
+    form = choose_form(precision, layout, tensorrt, pack_qkv, split_mlp, tolerance, text, wanted)
     examples = [] if data is None else read_examples(data, text.columns)
     checkpoint = open_checkpoint(model, revision, config, tokenizer)
     output = absolute(output)
@@ -70,7 +76,7 @@ def export(
             # torch takes seconds to import, so mistakes in the arguments are reported first.
             from sparsify.exporting import gates
             from sparsify.exporting.reference import record_reference
-            from sparsify.exporting.tracing import trace
+            from sparsify.exporting.tracing import add_predictions, trace
             from sparsify.models.loading import load_model, task_of
             from sparsify.models.samples import load_samples
             from sparsify.rewriting.calibration import text_cases
@@ -78,6 +84,9 @@ def export(
             network = load_model(checkpoint, trust_remote_code)
             task, batches = task_of(checkpoint, network), load_samples(checkpoint, network, trust_remote_code)
             reference = record_reference(network, batches)
+        if argmax and (task.head in ("encoder", "question-answering") or task.output != "choice"):
+            fix = "It needs a head that chooses one label or token: classification, token or masked LM."
+            raise InputError("--argmax has no prediction to add to this model.", fix)
         if precision in ("fp16", "int8"):
             gates.require_fp16_range(reference)
         outputs = list(reference.cases[0].outputs)
@@ -86,11 +95,14 @@ def export(
             graph = trace(network, batches, outputs, form.floats, additive_mask=not checkpoint.has_remote_code)
             del network
             gc.collect()  # it is full of cycles
+        if argmax:
+            add_predictions(graph)
         cases = []
         if examples:
             home = checkpoint.tokenizer_folder
             cases = text_cases(graph, examples, text, home, batches.longest, task, trust_remote_code)
         outcome, _ = apply_passes(graph, form, cases)
+        outputs = [each.name for each in graph.outputs]
         graph.producer_name, graph.producer_version = "sparsify", __version__
         save_graph(graph, staged, {MAX_SEQUENCE_KEY: str(batches.longest)})
         del graph
@@ -104,7 +116,7 @@ def export(
             folder / manifest.name,
             "export",
             source=checkpoint.source,
-            options=form.recorded | vars(text) | {"revision": revision, "config": config},
+            options=form.recorded | vars(text) | {"revision": revision, "config": config, "argmax": argmax},
             libraries=["torch", "transformers", "onnx", "onnxscript", "onnx-graphsurgeon", "onnxruntime"],
             inputs=batches.names,
             outputs=outputs,

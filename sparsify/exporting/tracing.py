@@ -15,6 +15,7 @@ from sparsify.graph.expansions.masks import MASKED
 from sparsify.graph.io import traced_modules
 from sparsify.graph.passes.expose_weights import expose_weights
 from sparsify.graph.passes.name_after_modules import name_after_modules
+from sparsify.graph.types import INT64
 from sparsify.models.samples import Samples
 
 OPSET = 18  # the lowest that the exporter writes without a conversion
@@ -70,6 +71,13 @@ def trace(model: Any, samples: Samples, outputs: list[str], precision: str, addi
     edit.finish()
     name_after_modules(graph, modules, _WRAPPER_PREFIX)
     return graph
+
+
+def add_predictions(graph: gs.Graph) -> None:
+    logits = graph.outputs[0]
+    predictions = gs.Variable("predictions", INT64, logits.shape[:-1])
+    graph.nodes.append(gs.Node("ArgMax", "predictions/ArgMax", {"axis": -1, "keepdims": 0}, [logits], [predictions]))
+    graph.outputs.append(predictions)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from onnx.external_data_helper import load_external_data_for_model, load_externa
 from onnx_graphsurgeon.ir.tensor import LazyValues
 
 from sparsify.core.errors import InputError, first_line
+from sparsify.graph.plugins import add_bodies
 
 # Protobuf's limit is 2 GiB; the rest is room for the nodes.
 INLINE_LIMIT = 2_000_000_000
@@ -116,6 +117,7 @@ def store(graph: gs.Graph) -> Stored:
     finally:
         for constant in large:
             constant.values = arrays[constant.name]
+    add_bodies(model)
     # Old parsers know only old IR versions.
     oldest = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
     model.ir_version = max(oldest, _FREE_INITIALIZERS)

@@ -8,6 +8,7 @@ from sparsify.graph.attention import attention_nodes
 from sparsify.graph.constants import Constants
 from sparsify.graph.io import OnnxFile, all_nodes, node_name
 from sparsify.graph.linears import find_linears
+from sparsify.graph.plugins import plugin_ops
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class GraphSummary:
     linears: list[Linear]
     unread: list[Skipped]
     attention: list[AttentionBlock]
+    plugins: list[str]
 
 
 def summarise(path: Path) -> GraphSummary:
@@ -35,6 +37,7 @@ def summarise(path: Path) -> GraphSummary:
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,
+        plugins=plugin_ops(file.stored.model),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))
             for softmax, context in attention_nodes(graph, Constants(graph))

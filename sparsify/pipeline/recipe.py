@@ -53,6 +53,8 @@ class Recipe(BaseModel):
     tensorrt: str | None = None
     pack_qkv: bool | None = None
     split_mlp: bool = False
+    argmax: bool = False
+    plugins: bool = False
     tolerance: float | None = Field(None, gt=0, lt=1)
     eval_data: str | None = Field(None, min_length=1)
     max_drop: float | None = Field(None, ge=0)

@@ -19,7 +19,7 @@ from sparsify.pipeline.ledger import Ledger
 from sparsify.pipeline.recipe import Recipe, find_recipe, load_recipe
 from sparsify.pipeline.stages import StageResult, Stages
 from sparsify.reporting.reporter import ReportResult, report
-from sparsify.rewriting.options import ASSUMED_TENSORRT, Text, choose_form
+from sparsify.rewriting.options import ASSUMED_TENSORRT, Plugins, Text, choose_form
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def run(
         log.warning("The run will stop after the export. %s", error)
     tensorrt = settings.tensorrt or local_tensorrt(settings.backend) or ASSUMED_TENSORRT
     shape = settings.layout, tensorrt, settings.pack_qkv, settings.split_mlp, settings.tolerance
-    form = choose_form(settings.precision, *shape, Text(settings.data))
+    form = choose_form(settings.precision, *shape, Text(settings.data), Plugins(settings.plugins))
     chosen = {"tensorrt": form.target.key, "layout": form.layout, "pack_qkv": form.pack_qkv}
     settings = settings.model_copy(update={"output": str(folder), **chosen})
     for reason in form.reasons:

@@ -81,9 +81,9 @@ class Stages:
 
     def _export(self, pruned: str | None) -> str | None:
         recipe, options = self.recipe, self._options("precision", "pack_qkv", "tolerance")
-        how: dict[str, Any] = self._options("layout", "tensorrt", "split_mlp")
+        how: dict[str, Any] = self._options("layout", "tensorrt", "split_mlp", "argmax", "plugins")
         # Only what changes the graph counts, so that a run from before these keys existed is still whole.
-        options |= {key: how[key] for key, plain in (("layout", "matmul"), ("split_mlp", False)) if how[key] != plain}
+        options |= {key: value for key, value in how.items() if key != "tensorrt" and value not in ("matmul", False)}
         if Target.parse(recipe.tensorrt).version < (10, 0):
             options["tensorrt"] = recipe.tensorrt
         text = {}

@@ -6,6 +6,7 @@ from pathlib import Path
 from sparsify.core.errors import InputError, require_choice
 from sparsify.data.examples import Columns
 from sparsify.engine.backends import local_tensorrt
+from sparsify.graph.plugins import RTX_LACKS_SPARSE_RELU
 from sparsify.graph.target import Target
 
 PRECISIONS = ("fp16", "bf16", "fp32", "int8")
@@ -27,6 +28,13 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Plugins:
+    argmax: bool = False
+    sparse_relu: bool = False
+    relu_capacity: int | None = None
+
+
+@dataclass(frozen=True)
 class Form:
     """What the graph is to become."""
 
@@ -36,6 +44,7 @@ class Form:
     pack_qkv: bool
     split_mlp: bool
     tolerance: float | None
+    plugins: Plugins
     reasons: list[str]  # for the choices that the user left open
 
     @property
@@ -46,7 +55,7 @@ class Form:
 
     @property
     def recorded(self) -> dict[str, object]:
-        keys = ("precision", "layout", "pack_qkv", "split_mlp", "tolerance")
+        keys = ("precision", "layout", "pack_qkv", "split_mlp", "tolerance", "plugins")
         return {"tensorrt": self.target.key, **{key: getattr(self, key) for key in keys}}
 
 
@@ -58,6 +67,7 @@ def choose_form(
     split_mlp: bool,
     tolerance: float | None,
     text: Text,
+    plugins: Plugins,
 ) -> Form:
     require_choice("precision", precision, PRECISIONS)
     require_choice("layout", layout, LAYOUTS)
@@ -76,13 +86,14 @@ def choose_form(
     else:
         target = Target.parse(tensorrt)
     _require_possible(precision, layout, target)
+    _require_plugins(plugins, target)
     if layout == "auto":
         layout = "conv" if precision == "fp16" and target.is_8 else "matmul"
         reasons.append(f"The layout is {layout}: {_why_layout(precision, target)}.")
     if pack_qkv and layout == "conv":
         raise InputError("--pack-qkv is for the matmul layout; conv merges Q, K and V itself.", "Leave it out.")
     packs = target.rtx and layout == "matmul" if pack_qkv is None else pack_qkv
-    return Form(precision, layout, target, packs, split_mlp, tolerance, reasons)
+    return Form(precision, layout, target, packs, split_mlp, tolerance, plugins, reasons)
 
 
 def _require_possible(precision: str, layout: str, target: Target) -> None:
@@ -94,6 +105,16 @@ def _require_possible(precision: str, layout: str, target: Target) -> None:
         raise InputError("This version of sparsify has no plugin for Linears.", "Use the layout matmul or conv.")
     if precision == "bf16" and (target.is_8 or layout == "conv"):
         raise InputError(f"{target if target.is_8 else 'The conv layout'} has no bf16.", "Use --precision fp16.")
+
+
+def _require_plugins(plugins: Plugins, target: Target) -> None:
+    if plugins.relu_capacity is not None and not (plugins.sparse_relu and 0 < plugins.relu_capacity < 2**31):
+        fix = "Give a number of entries from 1 to 2^31 - 1, with --sparse-relu."
+        raise InputError(f"--relu-capacity cannot be {plugins.relu_capacity}.", fix)
+    if (plugins.argmax or plugins.sparse_relu) and target.version < (10, 0):
+        raise InputError(f"{target} cannot load sparsify's plugins.", "They need TensorRT 10 or later.")
+    if plugins.sparse_relu and target.rtx:
+        raise InputError(RTX_LACKS_SPARSE_RELU, "Pass --tensorrt 10.7 or later, or leave out --sparse-relu.")
 
 
 def _why_layout(precision: str, target: Target) -> str:

@@ -16,7 +16,7 @@ from sparsify.graph.io import OnnxFile, onnx_files, require_free_onnx, save_grap
 from sparsify.graph.linears import find_linears
 from sparsify.graph.probe import Case
 from sparsify.models.source import find_tokenizer, is_onnx
-from sparsify.rewriting.options import Form, Text, choose_form
+from sparsify.rewriting.options import Form, Plugins, Text, choose_form
 from sparsify.rewriting.sequence import Change, apply_passes
 from sparsify.rewriting.verifier import Parity
 
@@ -44,6 +44,9 @@ def rewrite(
     tensorrt: str | None = None,
     pack_qkv: bool | None = None,
     split_mlp: bool = False,
+    plugins: bool = False,
+    sparse_relu: bool = False,
+    relu_capacity: int | None = None,
     data: str | Path | None = None,
     text_column: str | None = None,
     pair_column: str | None = None,
@@ -58,7 +61,8 @@ def rewrite(
     `tensorrt` is a version or `rtx`, and defaults to the one that `build` takes on this machine.
     """
     text = Text(data, Columns(text_column, pair_column), tokenizer, samples, max_length)
-    form = choose_form(precision, layout, tensorrt, pack_qkv, split_mlp, tolerance, text)
+    wanted = Plugins(plugins, sparse_relu, relu_capacity)
+    form = choose_form(precision, layout, tensorrt, pack_qkv, split_mlp, tolerance, text, wanted)
     if not is_onnx(onnx):
         raise InputError(f"{onnx} is not an ONNX file.", "For a checkpoint, `sparsify export` takes the same options.")
     source, output = absolute(onnx), absolute(output)
@@ -132,6 +136,9 @@ def form_notes(form: Form, layers: Sequence[Linear]) -> list[str]:
         notes.append(
             "No one has published whether the conv layout gets sparse tactics through ONNX. Time both layouts."
         )
+    if form.plugins.argmax or form.plugins.sparse_relu:
+        fate = "loads no plugins, and builds their ONNX bodies" if form.target.rtx else "needs `sparsify plugins build`"
+        notes.append(f"For the plugin nodes, {form.target} {fate}.")
     if form.pack_qkv:
         notes.append("Q, K and V are packed for TensorRT-RTX. For full TensorRT, pass --tensorrt VERSION.")
     return notes

@@ -25,6 +25,7 @@ from sparsify.graph.passes.set_precision import set_precision
 from sparsify.graph.passes.split_mlp import split_mlp
 from sparsify.graph.passes.tame_masks import tame_masks
 from sparsify.graph.passes.unfuse import unfuse
+from sparsify.graph.passes.use_plugins import use_argmax_plugins, use_sparse_relu
 from sparsify.graph.probe import Case, random_cases
 from sparsify.graph.types import FLOATS, dtype_of
 from sparsify.rewriting.options import TOLERANCES, Form
@@ -89,6 +90,10 @@ def apply_passes(
     if form.split_mlp:
         run("split the MLP", split_mlp)
     require_parsed(graph, target)
+    if form.plugins.argmax and not run("use the argmax plugins", use_argmax_plugins):
+        run.outcome.notes.append("No ArgMax or ArgMin went onto a plugin. `export --argmax` adds one to a model.")
+    if form.plugins.sparse_relu and not run("use sparse relu", use_sparse_relu, form.plugins.relu_capacity):
+        run.outcome.notes.append("No Relu went onto the plugins.")
     if floats == "fp32" != form.precision:
         run.outcome.notes.append(f"{target} reads scales as fp32, so the floats stay fp32; `build` allows fp16.")
     return run.finish()
@@ -125,7 +130,7 @@ class _Passes:
         self._precision = max(self._precision, precision, key=TOLERANCES.__getitem__)
 
     def finish(self) -> tuple[Outcome, Parity]:
-        for output, declared in zip(self._graph.outputs, self._declared, strict=True):
+        for output, declared in zip(self._graph.outputs, self._declared, strict=False):
             if isinstance(output, gs.Variable) and (seen := self.verifier.shapes.get(output.name)):
                 output.shape = declared if declared and len(declared) == len(seen[0]) else [None] * len(seen[0])
         parity = self.verifier.finish(self._tolerance, text_only=self._precision == "int8")

@@ -92,6 +92,8 @@ class Verifier:
         assert self._latest is not None
         is_exact = tolerance <= TOLERANCES["fp32"]
         fix = OUR_FAULT if is_exact else "Nothing was written. Try a wider --precision, or raise --tolerance."
+        if any(run[name] for run in self._latest.outputs for name in run.keys() - before.outputs[0].keys()):
+            raise GateError("The capacity of sparse relu overflows on a small batch.", "Raise --relu-capacity.")
         worst = 0.0
         for name in before.outputs[0]:
             largest_error = largest_value = 0.0

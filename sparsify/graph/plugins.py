@@ -1,0 +1,102 @@
+"""The nodes that stand for sparsify's TensorRT plugins, and the ONNX function that each runs as without them."""
+
+import onnx
+import onnx.parser
+
+DOMAIN = "sparsify"
+ARG_OPS = {"ArgMax": "SparsifyArgMax", "ArgMin": "SparsifyArgMin"}
+SPARSE_RELU, SPMM = "SparsifySparseRelu", "SparsifySpMM"
+# Without these two, TensorRT's parser takes the function even when the plugin is loaded.
+LOOKUP = {"plugin_namespace": DOMAIN, "plugin_version": "1"}
+# Earlier parsers take the function in any case.
+FIRST_TO_PREFER_PLUGINS = (10, 7)
+RTX_LACKS_SPARSE_RELU = "TensorRT-RTX cannot run sparse relu: it loads no plugins, and lacks NonZero for its ONNX body."
+
+_ARG_BODY = """
+    {name} <axis, keepdims, select_last_index, plugin_namespace, plugin_version> (x) => (indices) {{
+        indices = {op} <axis: int = @axis, keepdims: int = @keepdims, select_last_index: int = @select_last_index> (x)
+    }}
+"""
+_CONSTANTS = """
+        zero = Constant <value = int64[1] {0}> ()
+        one = Constant <value = int64[1] {1}> ()
+        last = Constant <value = int64[1] {-1}> ()
+        first_axis = Constant <value = int64 {0}> ()
+"""
+_BODIES = {
+    **{name: _ARG_BODY.format(name=name, op=op) for op, name in ARG_OPS.items()},
+    SPARSE_RELU: """
+    SparsifySparseRelu <capacity, plugin_namespace, plugin_version> (x) => (starts, columns, values, count, overflow) {
+        CONSTANTS
+        matrix = Flatten <axis = -1> (x)
+        nothing = CastLike (first_axis, x)
+        dropped = LessOrEqual (matrix, nothing)
+        kept = Not (dropped)
+        places = NonZero (kept)
+        second_row = Constant <value = int64 {1}> ()
+        all_columns = Gather (places, second_row)
+        pairs = Transpose (places)
+        all_values = GatherND (matrix, pairs)
+        total = Shape (all_columns)
+
+        capacity = Constant <value_int: int = @capacity> ()
+        room = Unsqueeze (capacity, zero)
+        is_fixed = Greater (room, zero)
+        size = Where (is_fixed, room, total)
+        no_columns = Expand (first_axis, room)
+        no_values = Expand (nothing, room)
+        padded_columns = Concat <axis = 0> (all_columns, no_columns)
+        padded_values = Concat <axis = 0> (all_values, no_values)
+        columns = Slice (padded_columns, zero, size)
+        values = Slice (padded_values, zero, size)
+
+        ones = Cast <to = 7> (kept)
+        lengths = ReduceSum <keepdims = 0> (ones, one)
+        ends = CumSum (lengths, first_axis)
+        all_starts = Concat <axis = 0> (zero, ends)
+        starts = Min (all_starts, size)
+        scalar_total = Squeeze (total, zero)
+        count = Cast <to = 6> (scalar_total)
+        is_over = Greater (total, size)
+        scalar_over = Squeeze (is_over, zero)
+        overflow = Cast <to = 6> (scalar_over)
+    }""",
+    # Entries past the last row's end, which pad a fixed capacity, land in one more row that is then cut off.
+    SPMM: """
+    SparsifySpMM <plugin_namespace, plugin_version> (starts, columns, values, dense) => (y) {
+        CONSTANTS
+        entries = Shape (columns)
+        height = Shape (starts)
+        ends = Slice (starts, one, height)
+        slots = Add (entries, one)
+        blank = Expand (first_axis, slots)
+        row_count = Shape (ends)
+        steps = Expand (one, row_count)
+        marks = ScatterElements <reduction = "add"> (blank, ends, steps)
+        padded_rows = CumSum (marks, first_axis)
+        rows = Slice (padded_rows, zero, entries)
+
+        dense_shape = Shape (dense)
+        width = Slice (dense_shape, zero, one)
+        shape = Concat <axis = 0> (height, width)
+        nothing = CastLike (first_axis, values)
+        empty = Expand (nothing, shape)
+        row_column = Unsqueeze (rows, one)
+        column_column = Unsqueeze (columns, one)
+        pairs = Concat <axis = 1> (row_column, column_column)
+        padded = ScatterND (empty, pairs, values)
+        matrix = Slice (padded, zero, last, zero)
+        y = MatMul (matrix, dense)
+    }""",
+}
+
+
+def plugin_ops(model: onnx.ModelProto) -> list[str]:
+    return sorted({node.op_type for node in model.graph.node if node.domain == DOMAIN and node.op_type in _BODIES})
+
+
+def add_bodies(model: onnx.ModelProto) -> None:
+    for op in plugin_ops(model):
+        opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+        header = f'<domain: "{DOMAIN}", opset_import: ["" : {opset}]>'
+        model.functions.append(onnx.parser.parse_function(header + _BODIES[op].replace("CONSTANTS", _CONSTANTS)))

@@ -1,0 +1,1 @@
+"""Finds, builds and loads the compiled libraries. It needs only the standard library."""

@@ -1,0 +1,67 @@
+"""plugins/common/sparsify.h, for ctypes."""
+
+import ctypes
+import os
+from ctypes import c_char_p, c_int32, c_int64, c_void_p
+from functools import cache
+
+from sparsify.core.errors import InputError, UnavailableError
+from sparsify.native.libraries import INSTRUCTION_SETS, kernel_library
+
+
+class Queue(ctypes.Structure):
+    _fields_ = (("stream", c_void_p), ("threads", c_int32))
+
+
+class Entries(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("row_starts", "rows", "columns", "values")),
+        ("capacity", c_int64),
+        *((name, c_void_p) for name in ("count", "overflow")),
+    )
+
+
+class Csr(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("row_starts", "columns", "values")),
+        *((name, c_int64) for name in ("rows", "width", "entries")),
+    )
+
+
+_ARGUMENTS = {
+    "argmax": (c_void_p, c_int32, c_int64, c_int64, c_int64, c_int32, c_int32, c_void_p, Queue),
+    "sparse_relu_count": (c_void_p, c_int32, c_int64, c_void_p, Queue),
+    "sparse_relu_fill": (c_void_p, c_int32, c_int64, c_int64, c_void_p, Entries, Queue),
+    "spmm": (Csr, c_void_p, c_int32, c_int64, c_void_p, Queue),
+}
+
+
+@cache
+def load(name: str) -> ctypes.CDLL:
+    if (path := kernel_library(name)) is None:
+        needs = "nvcc on PATH" if name == "cuda" else "a C++ compiler"
+        raise UnavailableError(f"sparsify's {name} kernels are not built.", f"Install sparsify again, with {needs}.")
+    library = ctypes.CDLL(str(path))
+    for function, arguments in _ARGUMENTS.items():
+        bound = getattr(library, f"sparsify_{function}")
+        bound.argtypes, bound.restype = arguments, c_char_p
+    library.sparsify_sparse_relu_workspace_bytes.argtypes = c_int32, c_int64
+    library.sparsify_sparse_relu_workspace_bytes.restype = c_int64
+    return library
+
+
+@cache
+def usable_instruction_sets() -> tuple[str, ...]:
+    ask = load("portable").sparsify_best_instruction_set
+    ask.restype = c_char_p
+    return INSTRUCTION_SETS[: INSTRUCTION_SETS.index(ask().decode()) + 1]
+
+
+def instruction_set() -> str:
+    """The best that this processor has, unless SPARSIFY_CPU names another."""
+    usable = usable_instruction_sets()
+    if (chosen := os.environ.get("SPARSIFY_CPU") or usable[-1]) not in usable:
+        raise InputError(
+            f"SPARSIFY_CPU is {chosen!r}, which this processor lacks.", f"Use one of: {', '.join(usable)}."
+        )
+    return chosen

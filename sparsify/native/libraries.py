@@ -1,0 +1,37 @@
+"""Where the compiled libraries and their sources are."""
+
+import os
+from importlib import metadata
+from pathlib import Path
+
+from sparsify.core.version import __version__
+
+PLUGIN_LIBRARY = "libsparsify_plugins.so"
+INSTRUCTION_SETS = ("portable", "avx2", "avx512")  # each needs those before it
+
+
+def kernel_library(name: str) -> Path | None:
+    """`name` is an instruction set, or `cuda`."""
+    folder = os.environ.get("SPARSIFY_KERNELS") or _installed("lib")
+    path = Path(folder, f"libsparsify_{name}.so")
+    return path if path.is_file() else None
+
+
+def sources() -> Path:
+    checkout = Path(__file__).parents[2] / "plugins"
+    return checkout if (checkout / "common" / "sparsify.h").is_file() else _installed("src")
+
+
+def plugin_library() -> Path:
+    """Where `sparsify plugins build` puts it, and `build` looks for it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("SPARSIFY_PLUGINS") or cache / "sparsify" / __version__ / PLUGIN_LIBRARY)
+
+
+def _installed(name: str) -> Path:
+    beside = Path(__file__).with_name(name)
+    try:  # an editable install keeps what it built apart from the Python files
+        built = Path(str(metadata.distribution("sparsify-trt").locate_file(f"sparsify/native/{name}")))
+    except metadata.PackageNotFoundError:
+        return beside
+    return beside if beside.is_dir() else built

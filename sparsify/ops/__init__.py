@@ -1,0 +1,8 @@
+"""argmax, sparse relu and the sparse product, for CPU and CUDA tensors in fp32, fp16 and bf16."""
+
+from sparsify.ops.extremes import argmax, argmin
+from sparsify.ops.graphs import batch_graphs
+from sparsify.ops.product import spmm
+from sparsify.ops.relu import sparse_relu
+
+__all__ = ["argmax", "argmin", "batch_graphs", "sparse_relu", "spmm"]

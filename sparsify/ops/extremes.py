@@ -1,0 +1,51 @@
+"""argmax and argmin."""
+
+import math
+
+import torch
+
+from sparsify.core.errors import InputError
+from sparsify.ops.calling import TYPES, call, require_floats
+
+
+def argmax(
+    x: torch.Tensor, dim: int | None = -1, keepdim: bool = False, *, select_last_index: bool = False
+) -> torch.Tensor:
+    """As torch.argmax: NaN wins, and the first of equal values, or the last by ONNX's `select_last_index`."""
+    return _extreme("argmax", x, dim, keepdim, select_last_index)
+
+
+def argmin(
+    x: torch.Tensor, dim: int | None = -1, keepdim: bool = False, *, select_last_index: bool = False
+) -> torch.Tensor:
+    """As torch.argmin, where NaN wins too."""
+    return _extreme("argmin", x, dim, keepdim, select_last_index)
+
+
+def _extreme(name: str, x: torch.Tensor, dim: int | None, keepdim: bool, last: bool) -> torch.Tensor:
+    require_floats(name, x)
+    rank = max(x.ndim, 1)
+    if dim is not None and not -rank <= dim < rank:
+        raise InputError(f"{name} got the axis {dim}.", f"This tensor has axes {-rank} to {rank - 1}.")
+    if dim is None or not x.ndim:
+        return _extreme(name, x.reshape(-1), 0, False, last).reshape([1] * (x.ndim if keepdim else 0))
+    if not x.shape[dim]:
+        raise InputError(f"{name} got an empty axis.", "There is no index to give.")
+    indices = torch.ops.sparsify.argmax(x.detach(), dim % rank, name == "argmin", bool(last))
+    return indices.unsqueeze(dim) if keepdim else indices
+
+
+def _result(x: torch.Tensor, dim: int, minimum: bool, last: bool) -> torch.Tensor:
+    return x.new_empty(x.shape[:dim] + x.shape[dim + 1 :], dtype=torch.int64)
+
+
+def _run(x: torch.Tensor, dim: int, minimum: bool, last: bool) -> torch.Tensor:
+    x, indices = x.contiguous(), _result(x, dim, minimum, last)
+    sizes = math.prod(x.shape[:dim]), x.shape[dim], math.prod(x.shape[dim + 1 :])
+    call("argmax", x, x.data_ptr(), TYPES[x.dtype], *sizes, minimum, last, indices.data_ptr())
+    return indices
+
+
+torch.library.define("sparsify::argmax", "(Tensor x, int dim, bool minimum, bool last) -> Tensor")
+torch.library.impl("sparsify::argmax", ("cpu", "cuda"), _run)
+torch.library.register_fake("sparsify::argmax", _result)

@@ -1,0 +1,56 @@
+"""The TensorRT glue. TensorRT's headers are in no package, so these need them named; see docs/development.md."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import sparsify
+from tests.support.kernel_driver import HERE, MEMORY, PLUGINS, compile_program, run_program
+
+VARIABLE = "SPARSIFY_TEST_TENSORRT_HEADERS"
+HEADERS = [Path(folder) for folder in os.environ.get(VARIABLE, "").split(os.pathsep) if folder]
+needs_headers = pytest.mark.skipif(not HEADERS, reason=f"{VARIABLE} names no folder of TensorRT's headers")
+
+LOAD = """
+import sys, numpy as np, tensorrt_lean_bindings as trt
+registry = trt.get_plugin_registry()
+assert registry.load_library(sys.argv[1])
+for name in ("SparsifyArgMax", "SparsifyArgMin", "SparsifySparseRelu", "SparsifySpMM"):
+    creator = registry.get_creator(name, "1", "sparsify")
+    value = np.int64([1])
+    fields = [trt.PluginField(field.name, value, trt.PluginFieldType.INT64) for field in creator.field_names]
+    assert creator.create_plugin(name, trt.PluginFieldCollection(fields), trt.TensorRTPhase.RUNTIME)
+    print(name, len(fields))
+"""
+
+
+@needs_headers
+@pytest.mark.parametrize("headers", HEADERS or [None], ids=str)
+def test_each_plugin_through_shapes_formats_a_plan_and_enqueue(tmp_path, headers):
+    sources = [HERE / "drive_plugins.cpp", PLUGINS / "tensorrt/library.cpp", *PLUGINS.glob("cuda/*.cu")]
+    done = run_program(compile_program(tmp_path / "drive", sources, MEMORY, "-O0", "-isystem", headers))
+    assert (done.stderr.decode(), done.stdout[:20]) == ("", b"passed on TensorRT 1")
+
+
+@needs_headers
+@pytest.mark.skipif(not find_spec("tensorrt_lean_bindings"), reason="TensorRT's lean runtime is not installed")
+def test_the_library_exports_two_symbols_and_loads_in_the_lean_runtime(cli, tmp_path):
+    library = tmp_path / "it's $here" / "plugins.so"
+    assert cli("plugins", "build", "--include", HEADERS[-1], "--arch", "sm86", "-o", library).code == 0
+    symbols = subprocess.run(["nm", "-D", "--defined-only", library], capture_output=True, text=True).stdout
+    assert [line.split()[-1] for line in symbols.splitlines() if " T " in line] == ["getCreators", "setLoggerFinder"]
+    done = subprocess.run([sys.executable, "-c", LOAD, library], capture_output=True, text=True)
+    assert done.stdout.split()[1::2] == ["3", "3", "1", "0"], done.stderr
+
+
+def test_missing_or_old_headers_get_their_fix(tmp_path):
+    with pytest.raises(sparsify.InputError, match=r"no NvInferRuntime.h.*github.com/NVIDIA/TensorRT"):
+        sparsify.build_plugins(tmp_path / "x.so", include=tmp_path)
+    (tmp_path / "NvInferRuntime.h").touch()
+    (tmp_path / "NvInferVersion.h").write_text("#define NV_TENSORRT_MAJOR 8\n")
+    with pytest.raises(sparsify.InputError, match=r"headers of TensorRT 8.*10 or later"):
+        sparsify.build_plugins(tmp_path / "x.so", include=tmp_path)
