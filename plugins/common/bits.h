@@ -1,6 +1,7 @@
 // Compares floats by their bits, so that one integer code path serves fp32, fp16 and bf16 on every processor.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "sparsify.h"

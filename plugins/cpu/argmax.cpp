@@ -1,4 +1,4 @@
-// argmax on a CPU. The loops are plain, and the build compiles them once for each instruction set.
+// argmax on a CPU. The build compiles it once for each instruction set.
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -21,13 +21,34 @@ struct Winner {
 template <typename Word>
 int32_t best_key_of(const Word* x, int count, Order order) {
   using Signed = std::make_signed_t<Word>;
+  typedef Word Vector __attribute__((vector_size(kVectorBytes)));
+  typedef Signed SignedVector __attribute__((vector_size(kVectorBytes)));
+  constexpr int kLanes = kVectorBytes / sizeof(Word);
+  Vector highest = Vector{} + x[0], lowest = highest;
+  SignedVector signed_highest = SignedVector(highest);
+  int i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Vector v;
+    __builtin_memcpy(&v, x + i, sizeof v);
+    prefetch_ahead(x + i);
+    const SignedVector as_signed = SignedVector(v);
+    signed_highest = as_signed > signed_highest ? as_signed : signed_highest;
+    highest = v > highest ? v : highest;
+    lowest = v < lowest ? v : lowest;
+  }
+  Word lanes[3][kLanes];
+  __builtin_memcpy(lanes[0], &signed_highest, kVectorBytes);
+  __builtin_memcpy(lanes[1], &highest, kVectorBytes);
+  __builtin_memcpy(lanes[2], &lowest, kVectorBytes);
   Signed signed_max = Signed(x[0]);
   Word unsigned_max = x[0], unsigned_min = x[0];
-  for (int i = 0; i < count; ++i) {
-    signed_max = greater(signed_max, Signed(x[i]));
-    unsigned_max = greater(unsigned_max, x[i]);
-    unsigned_min = lesser(unsigned_min, x[i]);
-  }
+  const auto take = [&](Word as_signed, Word high, Word low) {
+    signed_max = greater(signed_max, Signed(as_signed));
+    unsigned_max = greater(unsigned_max, high), unsigned_min = lesser(unsigned_min, low);
+  };
+#pragma GCC unroll 1  // unrolled, it would not be vectorised
+  for (int lane = 0; lane < kLanes; ++lane) take(lanes[0][lane], lanes[1][lane], lanes[2][lane]);
+  for (; i < count; ++i) take(x[i], x[i], x[i]);
   return order.best_key(raised(Word(signed_max)), raised(unsigned_max), raised(unsigned_min));
 }
 

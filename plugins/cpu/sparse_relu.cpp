@@ -106,6 +106,7 @@ void count(const Word* x, int64_t elements, uint32_t infinity, int64_t* workspac
       for (int64_t word = parts.first_word(part), stop = parts.first_word(part + 1); word < stop; ++word) {
         const int64_t left = elements - 64 * word;
         const Word* at = x + 64 * word;
+        for (size_t i = 0; left >= 64 && i < 64; i += 64 / sizeof(Word)) prefetch_ahead(at + i);
         total += __builtin_popcountll(bits[word] =
                                           left >= 64 ? survivors_of_64(at, infinity) : survivors(at, left, infinity));
       }

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from sparsify.core.errors import InputError
+from sparsify.core.progress import log
 from sparsify.models.task import Task
 
-_PREFIXED = re.compile(r"[BIESLU][-_]")
+_PREFIXED = re.compile(r"^[BIESLU][-_]")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -31,7 +32,7 @@ def score(task: Task, predictions: Mapping[int, list[Any]], labels: Mapping[int,
     if task.head == "token-classification":
         tags = [[row[0].get(word, "O") for word in range(len(gold))] for row, gold in zip(given, truth, strict=True)]
         if any(_PREFIXED.match(label) for label in task.labels):
-            return entity_scores(tags, truth)
+            return entity_scores(_of_labelled_kinds(tags, truth), truth)
         # Parts of speech, or labels without names: nothing says which words are entities.
         pairs = (pair for row in zip(tags, truth, strict=True) for pair in zip(*row, strict=True))
         return {"word_accuracy": 100 * fmean(ours == gold for ours, gold in pairs)}
@@ -71,6 +72,15 @@ def answer_scores(prediction: str, answers: Sequence[str]) -> tuple[float, bool]
 
 def _words(answer: str) -> list[str]:
     return re.sub(r"\b(a|an|the)\b", " ", answer.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def _of_labelled_kinds(predicted: list[list[str]], truth: Sequence[Sequence[str]]) -> list[list[str]]:
+    """A type that the data never labels, such as CoNLL's MISC elsewhere, cannot be judged right or wrong."""
+    given, labelled = ({kind for tags in side for _, _, kind in _entities(tags)} for side in (predicted, truth))
+    if not (unjudged := given - labelled) or not labelled:
+        return predicted
+    log.warning("The data labels no %s entity, so such predictions are not scored.", " or ".join(sorted(unjudged)))
+    return [["O" if _PREFIXED.sub("", tag, count=1) in unjudged else tag for tag in tags] for tags in predicted]
 
 
 def entity_scores(predicted: Sequence[Sequence[str]], truth: Sequence[Sequence[str]]) -> dict[str, float]:

@@ -25,7 +25,9 @@ def spmm(a: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
         )
     if torch.is_grad_enabled() and (a.requires_grad or dense.requires_grad):
         return _Product.apply(a, dense)
-    return torch.ops.sparsify.spmm(a.crow_indices(), a.col_indices(), a.values(), dense)
+    # The dispatcher's detour through Python costs as much as a small product.
+    run = torch.ops.sparsify.spmm if torch.compiler.is_compiling() or dense.is_meta else _run
+    return run(a.crow_indices(), a.col_indices(), a.values(), dense)
 
 
 class _Product(torch.autograd.Function):

@@ -95,3 +95,9 @@ def test_labels_as_people_write_them(task, values, expected):
 def test_a_label_that_does_not_fit_names_its_row(task, value, cause):
     with pytest.raises(InputError, match=f"Row 1 .*{cause}"):
         labels(task, value, text=("a",))
+
+
+def test_an_entity_type_that_the_data_never_labels_is_not_scored(caplog):
+    task = Task("token-classification", ["O", "B-PER", "B-MISC"])
+    scores = score(task, {1: [{0: "B-PER", 1: "B-MISC", 2: "B-PER"}]}, {1: ["B-PER", "O", "O"]})
+    assert (scores["precision"], scores["recall"], "no MISC entity" in caplog.text) == (50, 100, True)

@@ -134,6 +134,7 @@ def out_of_range():
         (lambda: ops.spmm(out_of_range(), torch.ones(3)), "shapes"),
         (lambda: ops.spmm(out_of_range(), torch.ones(2).half()), "Make them the same"),
         (lambda: ops.spmm(out_of_range(), torch.ones(2)), "out of range"),
+        (lambda: ops.spmm(out_of_range(), torch.ones(2, 3)), "out of range"),
         (lambda: ops.batch_graphs([]), "no graphs"),
         (lambda: ops.batch_graphs([torch.ones(2, 2), torch.ones(2, 3)]), "Graph 1"),
         (lambda: ops.batch_graphs([-torch.ones(2, 2)]), "negative"),
