@@ -1,13 +1,24 @@
 # The kernel libraries that `pip install` builds. `sparsify plugins build` makes the TensorRT one from the sources.
 cmake_minimum_required(VERSION 3.24)
-project(sparsify_kernels LANGUAGES CXX)
+project(sparsify_kernels LANGUAGES NONE)
 
 option(SPARSIFY_CUDA "Build the CUDA library, if nvcc is found" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(HOME_IN_WHEEL sparsify/native/lib)
-find_package(OpenMP REQUIRED)
+install(DIRECTORY common cuda tensorrt DESTINATION sparsify/native/src)
+
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER AND NOT WIN32)
+  enable_language(CXX)
+  find_package(OpenMP)
+endif()
+if(NOT OpenMP_CXX_FOUND)
+  message(WARNING "There is no GCC or Clang with OpenMP, so sparsify.ops will not work. All else will.")
+  return()
+endif()
 
 function(add_cpu_library name)
   add_library(${name} SHARED cpu/argmax.cpp cpu/sparse_relu.cpp cpu/spmm.cpp cpu/processor.cpp)
@@ -24,7 +35,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_library(avx512 ${AVX2} -mavx512f -mavx512bw -mavx512vl -mavx512dq -mprefer-vector-width=512)
 endif()
 
-include(CheckLanguage)
 if(SPARSIFY_CUDA)
   check_language(CUDA)
 endif()
@@ -44,5 +54,3 @@ if(SPARSIFY_CUDA AND CMAKE_CUDA_COMPILER)
   target_link_options(cuda PRIVATE LINKER:--exclude-libs,ALL)  # torch has a CUDA runtime of its own
   install(TARGETS cuda DESTINATION ${HOME_IN_WHEEL})
 endif()
-
-install(DIRECTORY common cuda tensorrt DESTINATION sparsify/native/src)

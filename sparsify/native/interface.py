@@ -39,7 +39,7 @@ _ARGUMENTS = {
 @cache
 def load(name: str) -> ctypes.CDLL:
     if (path := kernel_library(name)) is None:
-        needs = "nvcc on PATH" if name == "cuda" else "a C++ compiler"
+        needs = "nvcc on PATH" if name == "cuda" else "GCC or Clang, and OpenMP"
         raise UnavailableError(f"sparsify's {name} kernels are not built.", f"Install sparsify again, with {needs}.")
     library = ctypes.CDLL(str(path))
     for function, arguments in _ARGUMENTS.items():
