@@ -23,6 +23,7 @@ settings.load_profile("seeded")
 
 # Two workers share two cores.
 torch.set_num_threads(1)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 TESTS = Path(__file__).parent
 

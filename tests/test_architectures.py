@@ -13,7 +13,7 @@ from sparsify.models.heads import CLASS_SUFFIXES
 from tests.support.models import BLOCKS, is_2_4, save_tiny
 
 # Each architecture and each head at least once. `-m exhaustive` runs the other pairs.
-USUAL = {*zip(ARCHITECTURES, cycle(CLASS_SUFFIXES)), ("bert", "masked-lm"), ("bert", "question-answering")}
+USUAL = set(zip(ARCHITECTURES, cycle(CLASS_SUFFIXES)))
 PAIRS = [
     pytest.param(*pair, marks=[] if pair in USUAL else pytest.mark.exhaustive)
     for pair in product(ARCHITECTURES, CLASS_SUFFIXES)

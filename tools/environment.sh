@@ -10,8 +10,9 @@ stamp=".venv/installed-$1"
 recipe="$(cat pyproject.toml plugins/CMakeLists.txt plugins/{common,cpu,cuda}/* | cksum)"
 if [ ! -f "$stamp" ] || [ "$(cat "$stamp")" != "$recipe" ]; then
   echo "Installing into .venv; the first time takes a few minutes ..." >&2
+  # --no-compile leaves the byte code to the first import; most files are never imported.
   # The release that the tests and the benchmarks ran on.
-  python -m pip install --quiet torch==2.13.0
-  python -m pip install --quiet --editable ".[$1]"
+  python -m pip install --quiet --no-compile torch==2.13.0
+  python -m pip install --quiet --no-compile --editable ".[$1]"
   echo "$recipe" > "$stamp"
 fi

@@ -55,7 +55,11 @@ def test_a_row_of_padding_is_finite_and_the_mask_leaves_room_in_fp16(bert_onnx):
 
 
 @pytest.mark.parametrize(
-    ("precision", "dtype", "note"), [("fp32", "float32", "runs dense"), ("bf16", "bfloat16", "in fp32 arithmetic")]
+    ("precision", "dtype", "note"),
+    [
+        pytest.param("fp32", "float32", "runs dense", marks=pytest.mark.exhaustive),
+        ("bf16", "bfloat16", "in fp32 arithmetic"),
+    ],
 )
 def test_other_precisions_are_typed_in_the_graph_and_build(pruned_bert, tmp_path, precision, dtype, note):
     result = sparsify.export(pruned_bert, tmp_path / "x.onnx", precision=precision, pack_qkv=False)

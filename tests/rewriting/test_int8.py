@@ -19,7 +19,10 @@ def quantised_products(path):
     ]
 
 
-@pytest.mark.parametrize(("tensorrt", "layout"), [("rtx", "matmul"), ("rtx", "conv"), ("8.2", "matmul")])
+@pytest.mark.parametrize(
+    ("tensorrt", "layout"),
+    [("rtx", "matmul"), pytest.param("rtx", "conv", marks=pytest.mark.exhaustive), ("8.2", "matmul")],
+)
 def test_int8_is_symmetric_per_channel_2_4_and_quantises_each_output(
     bert_onnx, pruned_bert, texts, other_texts, tmp_path, tensorrt, layout
 ):

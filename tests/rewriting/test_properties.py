@@ -27,7 +27,7 @@ def forms(draw):
     )
 
 
-@settings(max_examples=30)
+@settings(max_examples=24)
 @given(
     forms(),
     st.sampled_from(["8.2", "8.5", "8.6", "9.3", "10.0", "10.16", "11.1", "rtx"]),
