@@ -50,7 +50,7 @@ def embeddings(folder):
         ("classification", lambda folder: labelled_by(folder, ROWS), "accuracy"),
         ("question-answering", question_answering, "f1"),
         ("token-classification", token_classification, "entity_f1"),
-        ("encoder", embeddings, "spearman"),
+        pytest.param("encoder", embeddings, "spearman", marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_model_and_its_export_score_100_on_its_own_predictions(tmp_path, head, label, metric):

@@ -145,6 +145,7 @@ def test_a_strangers_folder_is_refused(dense_bert, tmp_path):
         sparsify.run(write_recipe(tmp_path, dense_bert), tmp_path, force=True)
 
 
+@pytest.mark.exhaustive
 def test_the_quickstart_on_its_real_model(tmp_path):
     try:
         hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "config.json")
