@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from onnx import TensorProto
 
 from sparsify.core.errors import InputError, SparsifyError, first_line
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
 from sparsify.graph.inputs import TextInputs
 from sparsify.graph.io import OnnxFile
+from sparsify.graph.linears import find_linears
 from sparsify.graph.runtime import open_session
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import read_json
@@ -54,7 +54,7 @@ class OnnxSubject:
         self._path, self._pad_id = path, pad_id
         file = OnnxFile(path)
         self._inputs, positions = TextInputs(file.graph), file.max_sequence
-        bf16 = any(tensor.data_type == TensorProto.BFLOAT16 for tensor in file.inlined.graph.initializer)
+        bf16 = any(linear.dtype == "bfloat16" for linear in find_linears(file.graph)[0])
         del file
         if bf16:
             log.warning("ONNX Runtime has no bf16 on a CPU, so %s runs in fp32 with its bf16 weights.", path.name)

@@ -82,9 +82,11 @@ def export(
             from sparsify.rewriting.calibration import text_cases
 
             network = load_model(checkpoint, trust_remote_code)
-            task, batches = task_of(checkpoint, network), load_samples(checkpoint, network, trust_remote_code)
+            # Reading the task can refuse a pooling mode, which a plain export does not use.
+            task = task_of(checkpoint, network) if argmax or examples else None
+            batches = load_samples(checkpoint, network, trust_remote_code)
             reference = record_reference(network, batches)
-        if argmax and (task.head in ("encoder", "question-answering") or task.output != "choice"):
+        if argmax and task and (task.head in ("encoder", "question-answering") or task.output != "choice"):
             fix = "It needs a head that chooses one label or token: classification, token or masked LM."
             raise InputError("--argmax has no prediction to add to this model.", fix)
         if precision in ("fp16", "int8"):

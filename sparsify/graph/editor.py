@@ -10,7 +10,7 @@ import onnx_graphsurgeon as gs
 from sparsify.core.errors import InputError
 from sparsify.core.layers import Skipped
 from sparsify.graph.io import all_nodes, node_name
-from sparsify.graph.types import INT64, dtype_of, infer, onnx_type
+from sparsify.graph.types import INT64, dtype_of, infer, onnx_type, rank_of
 
 # A tensor's shape on each probe batch. Dimensions that agree on all of them are taken to be the same.
 Shapes = Mapping[str, Sequence[tuple[int, ...]]]
@@ -99,6 +99,10 @@ class Editor:
         length = self.add("Gather", self.add("Shape", x), self.constant(axis, INT64))
         return self.add("Range", self.constant(0, INT64), length, self.constant(1, INT64))
 
+    def rank(self, tensor: gs.Tensor) -> int | None:
+        """As the probe saw it, or else as inferred."""
+        return len(self.shapes[tensor.name][0]) if tensor.name in self.shapes else rank_of(tensor)
+
     def is_output(self, tensor: gs.Tensor) -> bool:
         return any(output is tensor for graph in self._graphs for output in graph.outputs)
 
@@ -137,7 +141,6 @@ class Editor:
         """Put the new nodes in, drop what nothing reads, and infer the types again."""
         for graph in self._graphs:
             graph.nodes = [each for node in graph.nodes for each in self._with_added(node)]
-        self._graphs = [self.graph, *self.graph.subgraphs(recursive=True)]
         self.graph.cleanup().toposort()
         infer_all(self.graph)
 

@@ -63,8 +63,8 @@ class TextInputs:
 
     def __init__(self, graph: gs.Graph) -> None:
         roles = input_roles(graph)
-        self._inputs = {roles[tensor.name].role: tensor for tensor in graph.inputs}
-        named = self._inputs.keys()
+        inputs = {roles[tensor.name].role: tensor for tensor in graph.inputs}
+        named = inputs.keys()
         if (
             len(named) != len(graph.inputs)
             or not {"input_ids", "attention_mask"} <= named <= set(_TEXT_ROLES)
@@ -76,7 +76,9 @@ class TextInputs:
             )
         rows = {each.role: each.rows for each in roles.values()}
         self.vocabulary, self.token_types = rows["input_ids"], rows.get("token_type_ids") or 2
-        self._batch, self._width = (static_dim(self._inputs["input_ids"], axis) for axis in (0, 1))
+        self._batch, self._width = (static_dim(inputs["input_ids"], axis) for axis in (0, 1))
+        # Not the tensors themselves, which would keep the whole graph and its weights alive.
+        self._inputs = [(tensor.name, str(role), dtype_of(tensor)) for role, tensor in inputs.items()]
 
     def longest(self, positions: int | None) -> int:
         return self._width or positions or _USUAL_POSITIONS
@@ -91,7 +93,7 @@ class TextInputs:
         }
         return [
             (
-                {x.name: padded[str(role)][at : at + step].astype(dtype_of(x)) for role, x in self._inputs.items()},
+                {name: padded[role][at : at + step].astype(dtype) for name, role, dtype in self._inputs},
                 padded["attention_mask"][at : at + step],
             )
             for at in range(0, rows, step)

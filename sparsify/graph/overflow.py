@@ -15,7 +15,7 @@ _LARGEST_EXACT_INTEGER = 2048
 _SMALLEST = float(np.finfo(np.float16).smallest_normal)
 _SUMS = ("ReduceSum", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceProd", "CumSum", "Exp")
 _NORMALISING = ("Div", "Tanh", "Softmax", "LayerNormalization", "Log")
-_PRODUCTS = ("MatMul", "Gemm", "Conv", "Attention", "Shape")
+_PRODUCTS = ("MatMul", "Gemm", "Conv", "Attention")
 
 
 def wide_nodes(graph: gs.Graph, dtype: np.dtype, peaks: Mapping[str, float]) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""Attention, in the one form that every TensorRT fuses: MatMul, Mul, Add, Softmax, MatMul."""
+"""Attention, in a form that TensorRT-RTX fuses: MatMul, Mul, Add, Softmax, MatMul."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -132,6 +132,6 @@ def _mix(
     query, transposed_keys, values = parts
     scores = edit.apply("Mul", edit.add("MatMul", query, transposed_keys), node.attrs.get("scale") or size**-0.5)
     if given := [addend for addend in addends if addend is not None]:
-        # One Add on the scores: a second would keep TensorRT from fusing the block.
+        # One Add on the scores keeps the form that is known to fuse.
         scores = edit.add("Add", scores, given[0] if len(given) == 1 else edit.add("Add", *given))
     return edit.add("MatMul", edit.add("Softmax", scores, axis=-1), values)

@@ -5,7 +5,7 @@ import math
 import onnx_graphsurgeon as gs
 
 from sparsify.graph.editor import Editor, operands, refusal
-from sparsify.graph.types import rank_of, schema_of
+from sparsify.graph.types import schema_of
 
 
 def gelu(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
@@ -63,7 +63,7 @@ def _arranged(edit: Editor, node: gs.Node, x: gs.Tensor, side: str) -> gs.Tensor
     swaps, rolls = node.attrs.get(f"trans{side}"), node.attrs.get(f"transBatch{side}")
     if not swaps and not rolls:
         return x
-    rank = len(edit.shapes[x.name][0]) if x.name in edit.shapes else rank_of(x)
+    rank = edit.rank(x)
     if rank is None:
         raise refusal(node, f"the rank of {x.name} is not known")
     if rank < 2:

@@ -11,7 +11,7 @@ import math
 
 from sparsify.graph.editor import Editor, operands, refusal
 from sparsify.graph.io import all_nodes
-from sparsify.graph.types import FP32, dtype_of, rank_of
+from sparsify.graph.types import FP32, dtype_of
 
 _SMALLEST_SCALE = 1e-3
 
@@ -20,7 +20,7 @@ def lower_layer_norm(edit: Editor, may_run_in_fp16: bool) -> None:
     for node in [node for node in all_nodes(edit.graph) if node.op == "LayerNormalization"]:
         x, gamma, beta = operands(node, 3)
         axis, epsilon = node.attrs.get("axis", -1), node.attrs.get("epsilon", 1e-5)
-        rank = len(edit.shapes[x.name][0]) if x.name in edit.shapes else rank_of(x)
+        rank = edit.rank(x)
         if any(map(edit.is_used, node.outputs[1:])) or (rank is None and axis >= 0):
             raise refusal(node, "its mean or deviation is in use, or its rank is not known", "Write for TensorRT 8.6.")
         edit.change(node)

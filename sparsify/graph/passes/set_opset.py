@@ -2,8 +2,6 @@
 
 Before: Unsqueeze(x, axes=[1])      at opset 11
 After:  Unsqueeze(x, [1])           at opset 17
-
-onnx's own converter cannot go down past most operators, and breaks up attention where it does not know a rank.
 """
 
 import onnx
@@ -11,7 +9,7 @@ import onnx_graphsurgeon as gs
 
 from sparsify.graph.editor import Editor, operands, refusal
 from sparsify.graph.io import all_nodes
-from sparsify.graph.types import default_attributes, is_standard, rank_of, schema_of
+from sparsify.graph.types import default_attributes, is_standard, schema_of
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 # The attribute that became the second input, and the opset in which it did.
@@ -67,7 +65,7 @@ def _adapt(edit: Editor, node: gs.Node, source: int, old: onnx.defs.OpSchema, ne
 def _keep_flattening(edit: Editor, node: gs.Node) -> None:
     """Before opset 13, these ran over all axes from `axis` on."""
     x, axis = node.inputs[0], node.attrs.get("axis", 1)
-    rank = len(edit.shapes[x.name][0]) if x.name in edit.shapes else rank_of(x)
+    rank = edit.rank(x)
     node.attrs["axis"] = -1
     if axis != -1 and (rank is None or axis != rank - 1):
         flat = edit.add(node.op, edit.add("Flatten", x, axis=axis), axis=-1)

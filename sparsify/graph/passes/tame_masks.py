@@ -49,7 +49,7 @@ def _tamed(edit: Editor, node: gs.Node, tensor: gs.Tensor | None) -> gs.Constant
 
 
 def _drop_nan_guard(edit: Editor, weights: gs.Variable) -> None:
-    """torch guards SDPA against rows that are all minus infinity. There are none now, and the guard stops fusion."""
+    """torch guards SDPA against rows that are all minus infinity. There are none now."""
     for test in [reader for reader in weights.outputs if reader.op == "IsNaN"]:
         if (guard := sole_reader(test.outputs[0], "Where")) and guard.inputs[2] is weights:
             edit.change(guard)

@@ -40,13 +40,7 @@ def use_sparse_relu(edit: Editor, capacity: int | None) -> None:
 
 def _right_matrix(edit: Editor, product: gs.Node) -> gs.Tensor | None:
     dense, attrs = product.inputs[1], product.attrs
-    shape = (edit.shapes.get(dense.name) or [dense.shape])[0]
-    if (
-        shape is None
-        or len(shape) != 2
-        or attrs.get("transA")
-        or (attrs.get("alpha", 1), attrs.get("beta", 1)) != (1, 1)
-    ):
+    if edit.rank(dense) != 2 or attrs.get("transA") or (attrs.get("alpha", 1), attrs.get("beta", 1)) != (1, 1):
         return None
     edit.at(product)
     if not attrs.get("transB"):
