@@ -31,8 +31,8 @@ def check(
 ) -> CheckResult:
     """Judge a checkpoint or an ONNX file. `ok` is false if any prunable weight is not 2:4, or there is none."""
     if is_onnx(model):
-        from sparsify.graph.io import OnnxFile
-        from sparsify.graph.linears import find_linears
+        from sparsify.graph.analysis.linears import find_linears
+        from sparsify.graph.files.onnx_file import OnnxFile
 
         linears, skipped = find_linears(OnnxFile(absolute(model)).graph)
     else:

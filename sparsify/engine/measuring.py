@@ -95,7 +95,7 @@ def _error(wanted: np.ndarray, got: np.ndarray) -> float:
 
 
 def _sample(job: Job) -> Arrays:
-    from sparsify.graph.io import OnnxFile
+    from sparsify.graph.files.onnx_file import OnnxFile
     from sparsify.graph.probe import random_cases
 
     return random_cases(OnnxFile(job.onnx).graph)[0].feeds

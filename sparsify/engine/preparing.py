@@ -14,8 +14,8 @@ from sparsify.engine.backends import BACKENDS, choose_backend, is_installed
 from sparsify.engine.job import TIMING_CACHE, Job, release, require_safe_args
 from sparsify.engine.polygraphy_cli import Polygraphy, parse_architectures, probe_polygraphy
 from sparsify.engine.trtexec import Trtexec, probe_trtexec
+from sparsify.graph.analysis.summary import GraphSummary, summarise
 from sparsify.graph.plugins import FIRST_TO_PREFER_PLUGINS, RTX_LACKS_SPARSE_RELU, SPARSE_RELU
-from sparsify.graph.summary import GraphSummary, summarise
 from sparsify.graph.target import FIRST_PARSED, Target
 from sparsify.native.libraries import plugin_library
 

@@ -61,7 +61,7 @@ def write_model(folder: Path, plan: Path, config: str) -> None:
 
 
 def _signature(onnx: Path) -> tuple[list[_Tensor], list[_Tensor]]:
-    from sparsify.graph.io import OnnxFile
+    from sparsify.graph.files.onnx_file import OnnxFile
     from sparsify.graph.types import dtype_of
 
     graph = OnnxFile(onnx).graph

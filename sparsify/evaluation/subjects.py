@@ -10,9 +10,9 @@ import torch
 from sparsify.core.errors import InputError, SparsifyError, first_line
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
-from sparsify.graph.inputs import TextInputs
-from sparsify.graph.io import OnnxFile
-from sparsify.graph.linears import find_linears
+from sparsify.graph.analysis.inputs import TextInputs
+from sparsify.graph.analysis.linears import find_linears
+from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.runtime import open_session
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import config_in

@@ -10,7 +10,7 @@ from sparsify.core.outputs import absolute, staged_files
 from sparsify.core.progress import step
 from sparsify.core.version import __version__
 from sparsify.data.examples import Columns, read_examples
-from sparsify.graph.io import MAX_SEQUENCE_KEY, onnx_files, require_free_onnx, save_graph
+from sparsify.graph.files.onnx_file import MAX_SEQUENCE_KEY, onnx_files, require_free_onnx, save_graph
 from sparsify.models.checkpoint import open_checkpoint
 from sparsify.rewriting.notes import form_notes
 from sparsify.rewriting.options import Plugins, Text, choose_form

@@ -7,12 +7,12 @@ import onnx
 
 from sparsify.core.errors import OUR_FAULT, GateError, first_line, name_some
 from sparsify.core.layers import Linear
+from sparsify.core.parity import OutputPair, Parity, require_close
 from sparsify.exporting.reference import Case, Reference
-from sparsify.graph.io import OnnxFile
-from sparsify.graph.linears import find_linears
+from sparsify.graph.analysis.linears import find_linears
+from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.runtime import open_session
 from sparsify.rewriting.options import TOLERANCES
-from sparsify.rewriting.parity import OutputPair, Parity, require_close
 
 _FP16_MAX = float(np.finfo(np.float16).max)
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
-from sparsify.graph.weights import weight_uses
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.weights import weight_uses
 
 
 def name_after_modules(graph: gs.Graph, modules: Mapping[str, str], wrapper_prefix: str) -> None:

@@ -12,8 +12,8 @@ import torch
 from sparsify.core.errors import OUR_FAULT, SparsifyError, first_line
 from sparsify.exporting.naming import name_after_modules
 from sparsify.graph.editor import Editor
-from sparsify.graph.expansions.masks import MASKED
-from sparsify.graph.io import traced_modules
+from sparsify.graph.files.onnx_file import traced_modules
+from sparsify.graph.passes.expansions.masks import MASKED
 from sparsify.graph.passes.expose_weights import expose_weights
 from sparsify.graph.types import INT64
 from sparsify.models.samples import Samples

@@ -8,10 +8,10 @@ import onnx
 import onnx_graphsurgeon as gs
 from onnx import TensorProto, helper
 
-from sparsify.graph.constants import Constants
-from sparsify.graph.inputs import InputRole, input_roles
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.inputs import InputRole, input_roles
+from sparsify.graph.files.storage import store
 from sparsify.graph.runtime import Feeds, Runner
-from sparsify.graph.storage import store
 from sparsify.graph.types import INT64, dtype_of, is_float, static_dim
 
 # The tokens in each row. Batch and sequence differ between the first two, which tells dynamic axes from static ones.

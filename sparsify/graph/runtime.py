@@ -12,8 +12,8 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, numpy_helper
 
-from sparsify.graph.io import OnnxFile
-from sparsify.graph.storage import Stored, write_model
+from sparsify.graph.files.onnx_file import OnnxFile
+from sparsify.graph.files.storage import Stored, write_model
 from sparsify.graph.types import BF16, FP32
 
 Feeds = Mapping[str, np.ndarray]

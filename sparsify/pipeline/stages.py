@@ -18,7 +18,7 @@ from sparsify.engine.job import LAYERS, LOG, PLAN
 from sparsify.engine.preparing import find_tool
 from sparsify.evaluation.evaluator import EvalResult, evaluate, within
 from sparsify.exporting.exporter import ExportResult, export
-from sparsify.graph.io import onnx_files
+from sparsify.graph.files.onnx_file import onnx_files
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import side_files
 from sparsify.pipeline.ledger import Ledger

@@ -13,15 +13,15 @@ from sparsify.core.errors import OUR_FAULT, GateError, InputError, name_some
 from sparsify.core.layers import Linear, Role, Skipped
 from sparsify.core.pattern import magnitude_mask
 from sparsify.core.selection import WHAT_IS_PRUNABLE, Selection
-from sparsify.graph.constants import Constants
-from sparsify.graph.io import OnnxFile
-from sparsify.graph.limits import subgraphs
-from sparsify.graph.linears import describe, merged_parts, named_uses, unread_layers, weight_value
-from sparsify.graph.names import MERGED
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.linears import describe, merged_parts, named_uses, unread_layers, weight_value
+from sparsify.graph.analysis.names import MERGED
+from sparsify.graph.analysis.weights import WeightUse
+from sparsify.graph.files.limits import subgraphs
+from sparsify.graph.files.onnx_file import OnnxFile
+from sparsify.graph.files.storage import Stored
 from sparsify.graph.nodes import node_name
 from sparsify.graph.plugins import plugin_ops
-from sparsify.graph.storage import Stored
-from sparsify.graph.weights import WeightUse
 
 _SAME_PLACES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")

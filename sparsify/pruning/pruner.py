@@ -142,8 +142,8 @@ def _prune_onnx(source: Path, output: Path, options: Options, force: bool) -> Pr
             f"{source.name} is an ONNX file, which takes only the method asp, and the options that select layers.",
             "For the rest, prune the checkpoint that it was exported from.",
         )
-    from sparsify.graph.io import OnnxFile, onnx_files, require_free_onnx
-    from sparsify.graph.storage import write_model
+    from sparsify.graph.files.onnx_file import OnnxFile, onnx_files, require_free_onnx
+    from sparsify.graph.files.storage import write_model
     from sparsify.pruning.graph_pruning import GraphPruning
 
     with step(f"Reading {source.name}"):

@@ -50,7 +50,7 @@ def gather(paths: Sequence[Path], onnx: Path | None = None, profile: int = 0) ->
         beside = [file for file in sources.files if file.suffix == ".onnx"]
         graphs = set(beside) if len(beside) == 1 else set()
     for path in graphs:
-        from sparsify.graph.summary import summarise
+        from sparsify.graph.analysis.summary import summarise
 
         graph = summarise(path)
         sources.linears, sources.attention, sources.onnx = graph.linears, graph.attention, str(path)

@@ -11,7 +11,7 @@ from sparsify.core.progress import log
 from sparsify.data.batches import count_tokens, make_batches
 from sparsify.data.encoding import text_encoder
 from sparsify.data.examples import BUILTIN, Example, draw, suited_to
-from sparsify.graph.inputs import TextInputs
+from sparsify.graph.analysis.inputs import TextInputs
 from sparsify.graph.probe import Case
 from sparsify.models.task import Task
 from sparsify.models.tokenizer import load_tokenizer

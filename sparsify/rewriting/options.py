@@ -6,8 +6,8 @@ from pathlib import Path
 from sparsify.core.errors import InputError, require_choice, require_positive
 from sparsify.data.examples import Columns
 from sparsify.engine.backends import local_tensorrt
+from sparsify.graph.analysis.roles import KINDS
 from sparsify.graph.plugins import RTX_LACKS_SPARSE_RELU
-from sparsify.graph.roles import KINDS
 from sparsify.graph.target import Target
 
 PRECISIONS = ("fp16", "bf16", "fp32", "int8")

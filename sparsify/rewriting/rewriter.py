@@ -8,16 +8,16 @@ from sparsify.core.errors import InputError
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import Result, write_manifest
 from sparsify.core.outputs import absolute, staged_files
+from sparsify.core.parity import Parity
 from sparsify.core.progress import step
 from sparsify.core.version import __version__
 from sparsify.data.examples import Columns, Example, data_path, read_examples
-from sparsify.graph.io import OnnxFile, onnx_files, require_free_onnx, save_graph, traced_modules
-from sparsify.graph.linears import find_linears
+from sparsify.graph.analysis.linears import find_linears
+from sparsify.graph.files.onnx_file import OnnxFile, onnx_files, require_free_onnx, save_graph, traced_modules
 from sparsify.graph.probe import Case
 from sparsify.models.source import find_tokenizer, is_onnx
 from sparsify.rewriting.notes import form_notes
 from sparsify.rewriting.options import Plugins, Text, choose_form
-from sparsify.rewriting.parity import Parity
 from sparsify.rewriting.sequence import Change, apply_passes
 
 

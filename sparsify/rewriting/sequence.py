@@ -8,6 +8,7 @@ import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import InputError
 from sparsify.core.layers import Skipped
+from sparsify.core.parity import Parity
 from sparsify.core.progress import step
 from sparsify.graph.editor import Editor, infer_all
 from sparsify.graph.nodes import all_nodes, node_name
@@ -18,7 +19,6 @@ from sparsify.graph.passes.fuse_layer_norm import fuse_layer_norm
 from sparsify.graph.passes.lower_layer_norm import lower_layer_norm
 from sparsify.graph.passes.lower_to_conv import lower_to_conv
 from sparsify.graph.passes.pack_qkv import pack_qkv
-from sparsify.graph.passes.quantize import quantize
 from sparsify.graph.passes.restore_matmul import restore_matmul
 from sparsify.graph.passes.set_opset import set_opset
 from sparsify.graph.passes.set_precision import set_precision
@@ -28,9 +28,9 @@ from sparsify.graph.passes.unfuse import unfuse
 from sparsify.graph.passes.use_plugins import use_argmax_plugins, use_sparse_relu
 from sparsify.graph.passes.use_sparse_linear import use_sparse_linear
 from sparsify.graph.probe import Case, random_cases
+from sparsify.graph.quantization.int8 import quantize
 from sparsify.graph.types import FLOATS, dtype_of
 from sparsify.rewriting.options import TOLERANCES, Form
-from sparsify.rewriting.parity import Parity
 from sparsify.rewriting.verifier import Verifier
 
 _OLDEST_OPSET = 11

@@ -7,11 +7,11 @@ import onnx
 import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import OUR_FAULT, GateError, InputError, first_line
-from sparsify.graph.linears import find_linears
+from sparsify.core.parity import OutputPair, Parity, require_close
+from sparsify.graph.analysis.linears import find_linears
+from sparsify.graph.files.storage import store
 from sparsify.graph.probe import Case, Observation, observe
-from sparsify.graph.storage import store
 from sparsify.rewriting.options import TOLERANCES
-from sparsify.rewriting.parity import OutputPair, Parity, require_close
 
 
 class Verifier:

@@ -32,7 +32,7 @@ from sparsify.engine.preparing import (
     prepare,
     why_no_plugins,
 )
-from sparsify.graph.roles import KINDS
+from sparsify.graph.analysis.roles import KINDS
 from sparsify.native.libraries import plugin_library
 from sparsify.pruning.pruner import prune
 from sparsify.reporting.reporter import report

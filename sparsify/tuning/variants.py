@@ -10,7 +10,7 @@ from sparsify.core.progress import log
 from sparsify.engine.builder import run_build
 from sparsify.engine.job import PLAN, TIMING_CACHE
 from sparsify.engine.preparing import Prepared, Settings, Tool, prepare
-from sparsify.graph.io import onnx_files
+from sparsify.graph.files.onnx_file import onnx_files
 from sparsify.reporting.evidence import Timing
 from sparsify.rewriting.rewriter import rewrite
 

@@ -9,7 +9,7 @@ import transformers
 from onnx import TensorProto
 
 import sparsify
-from sparsify.graph import storage
+from sparsify.graph.files import storage
 from tests.support.models import POSITIONS, read_weights, write_weights
 
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]

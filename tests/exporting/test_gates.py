@@ -7,7 +7,7 @@ import pytest
 from sparsify import GateError
 from sparsify.exporting import gates
 from sparsify.exporting.reference import record_reference
-from sparsify.graph.io import OnnxFile, save_graph
+from sparsify.graph.files.onnx_file import OnnxFile, save_graph
 from sparsify.models.checkpoint import open_checkpoint
 from sparsify.models.loading import load_model
 from sparsify.models.samples import load_samples

@@ -3,10 +3,10 @@ import onnx_graphsurgeon as gs
 import pytest
 
 import sparsify
-from sparsify.graph.io import OnnxFile, save_graph
+from sparsify.graph.files.onnx_file import OnnxFile, save_graph
 from sparsify.graph.probe import Case
-from sparsify.graph.ranges import Range, measure_ranges
-from sparsify.graph.scaling import scale_input
+from sparsify.graph.quantization.ranges import Range, measure_ranges
+from sparsify.graph.quantization.scaling import scale_input
 from tests.support.graphs import INPUTS, sparse_weight
 from tests.support.models import BLOCKS
 

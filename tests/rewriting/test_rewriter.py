@@ -6,8 +6,8 @@ import pytest
 from onnx import TensorProto, helper
 
 import sparsify
-from sparsify.graph import storage
-from sparsify.graph.io import OnnxFile
+from sparsify.graph.files import storage
+from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.rewriting import options, sequence
 from tests.support.encoders import Form, assert_close, encoder_feeds, operators, run, save_encoder
 from tests.support.graphs import INPUTS, dense_weight, node, save_model, sparse_mask, sparse_weight

@@ -8,8 +8,8 @@ from huggingface_hub import errors, hf_hub_download
 import sparsify
 from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.core.pattern import magnitude_mask
+from sparsify.graph.analysis.summary import summarise
 from sparsify.graph.passes import use_sparse_linear
-from sparsify.graph.summary import summarise
 from sparsify.rewriting.options import require_layout
 from tests.exporting.test_exporter import padded_batch
 from tests.rewriting.test_operators import X, rewritten, single
@@ -103,7 +103,7 @@ def test_a_folded_relu_builds_and_the_file_can_be_rewritten_again(tmp_path, prec
 
 @pytest.mark.parametrize("smoothing", [False, True])
 def test_int8_takes_gelu_unless_its_result_is_smoothed(bert_onnx, pruned_bert, texts, tmp_path, monkeypatch, smoothing):
-    monkeypatch.setattr("sparsify.graph.scaling._WORTHWHILE", 9 * smoothing)
+    monkeypatch.setattr("sparsify.graph.quantization.scaling._WORTHWHILE", 9 * smoothing)
     options = {"precision": "int8", "data": texts, "tokenizer": pruned_bert, "samples": 20}
     result = sparsify.rewrite(bert_onnx, tmp_path / "y.onnx", layout="plugin", **options)
     assert [each["activation"] for each in calls(result.output).values()] == [0, 0, 2 * (not smoothing), 0] * BLOCKS

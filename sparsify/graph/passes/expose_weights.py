@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.linears import weight_value
+from sparsify.graph.analysis.names import revealed_module
+from sparsify.graph.analysis.weights import weight_uses
 from sparsify.graph.editor import Editor
-from sparsify.graph.linears import weight_value
-from sparsify.graph.names import revealed_module
-from sparsify.graph.weights import weight_uses
 
 
 def expose_weights(edit: Editor, traced: Mapping[str, str] | None = None) -> None:

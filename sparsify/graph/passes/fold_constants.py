@@ -7,10 +7,10 @@ After:  Reshape(x, [-1, 768])
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.activations import elementwise_after
-from sparsify.graph.constants import evaluate, is_computable
+from sparsify.graph.analysis.activations import elementwise_after
+from sparsify.graph.analysis.constants import evaluate, is_computable
+from sparsify.graph.analysis.names import stored_name
 from sparsify.graph.editor import Editor
-from sparsify.graph.names import stored_name
 from sparsify.graph.nodes import operands, producer, scalar_of
 from sparsify.graph.types import dtype_of, infer, is_standard, onnx_type, static_dim
 

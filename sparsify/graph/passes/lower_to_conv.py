@@ -12,9 +12,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from sparsify.graph.analysis.names import MERGED, query_key_value_order
+from sparsify.graph.analysis.projections import ELEMENTWISE, Projection, encoder_projections, kinds_by_node
 from sparsify.graph.editor import Editor
-from sparsify.graph.names import MERGED, query_key_value_order
-from sparsify.graph.projections import ELEMENTWISE, Projection, encoder_projections, kinds_by_node
 
 Seen = list[tuple[int, ...]]
 

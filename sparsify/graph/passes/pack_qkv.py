@@ -9,8 +9,8 @@ three streams.
 
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.attention import attention_nodes
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.attention import attention_nodes
+from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import node_name, producer
 

@@ -4,9 +4,9 @@ Before: Reshape(Gemm(Reshape(x, [-1, K]), W, b), [B, S, N])
 After:  Add(MatMul(x, W), b)
 """
 
+from sparsify.graph.analysis.projections import encoder_projections
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import producer
-from sparsify.graph.projections import encoder_projections
 
 
 def restore_matmul(edit: Editor) -> None:

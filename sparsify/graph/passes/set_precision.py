@@ -9,12 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.overflow import wide_nodes
+from sparsify.graph.analysis.weights import weight_uses
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import node_name, producer
-from sparsify.graph.overflow import wide_nodes
 from sparsify.graph.types import FP32, dtype_of, is_float, onnx_type
-from sparsify.graph.weights import weight_uses
 
 
 def set_precision(edit: Editor, dtype: np.dtype, peaks: Mapping[str, float]) -> None:

@@ -7,9 +7,9 @@ TensorRT-RTX fuses nothing into a GEMM across the Split, and then drops the pair
 Marking the tensor as an output would cost a buffer that the caller must bind.
 """
 
-from sparsify.graph.activations import elementwise_after
+from sparsify.graph.analysis.activations import elementwise_after
+from sparsify.graph.analysis.projections import ACTIVATIONS, Projection, encoder_projections
 from sparsify.graph.editor import Editor
-from sparsify.graph.projections import ACTIVATIONS, Projection, encoder_projections
 
 
 def split_mlp(edit: Editor) -> None:

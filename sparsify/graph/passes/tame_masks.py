@@ -9,11 +9,11 @@ A masked score's weight is exactly zero either way.
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.attention import attention_nodes
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.attention import attention_nodes
+from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.editor import Editor
-from sparsify.graph.expansions.masks import MASKED
 from sparsify.graph.nodes import producer, sole_reader
+from sparsify.graph.passes.expansions.masks import MASKED
 from sparsify.graph.types import is_float
 
 _MASKING = (

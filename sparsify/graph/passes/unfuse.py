@@ -10,9 +10,9 @@ from functools import partial
 import onnx_graphsurgeon as gs
 
 from sparsify.graph.editor import Editor
-from sparsify.graph.expansions import attention, mlp, norms, standard
-from sparsify.graph.expansions.masks import Masks
 from sparsify.graph.nodes import all_nodes, refusal
+from sparsify.graph.passes.expansions import attention, mlp, norms, standard
+from sparsify.graph.passes.expansions.masks import Masks
 from sparsify.graph.target import Target
 from sparsify.graph.types import dtype_of, infer, is_standard
 

@@ -15,15 +15,15 @@ import onnx_graphsurgeon as gs
 from sparsify.core.errors import InputError
 from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.core.pattern import judge
-from sparsify.graph.activations import activation_after
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.activations import activation_after
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.linears import named_uses
+from sparsify.graph.analysis.names import MERGED, query_key_value_order
+from sparsify.graph.analysis.projections import encoder_projections, kinds_by_node
 from sparsify.graph.editor import Editor
-from sparsify.graph.linears import named_uses
-from sparsify.graph.names import MERGED, query_key_value_order
 from sparsify.graph.nodes import other_operand, sole_reader
 from sparsify.graph.plugins import DOMAIN, LOOKUP, linear_node_names
-from sparsify.graph.projections import encoder_projections, kinds_by_node
-from sparsify.graph.quantised import quantised_product, rounding_after
+from sparsify.graph.quantization.products import quantised_product, rounding_after
 from sparsify.graph.types import BF16, FP16, dtype_of
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 

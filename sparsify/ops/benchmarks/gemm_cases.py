@@ -56,8 +56,8 @@ def model_shapes(model: str | Path) -> list[tuple[int, int]]:
     from sparsify.models.source import is_onnx
 
     if is_onnx(model):
-        from sparsify.graph.io import OnnxFile
-        from sparsify.graph.linears import find_linears
+        from sparsify.graph.analysis.linears import find_linears
+        from sparsify.graph.files.onnx_file import OnnxFile
 
         shapes = {x.name: x.shape for x in find_linears(OnnxFile(absolute(model)).graph)[0] if x.role == "encoder"}
     else:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.layers import SPARSE_LINEAR
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.nodes import all_nodes
 
 # For operators that take a [K, N] weight: its place among the inputs, and its zero point's.

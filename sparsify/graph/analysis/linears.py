@@ -6,13 +6,13 @@ import onnx_graphsurgeon as gs
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.layers import SPARSE_LINEAR, Linear, Role, Skipped, role_from_name
 from sparsify.core.pattern import judge
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.names import MERGED, revealed_module
+from sparsify.graph.analysis.roles import structural_roles
+from sparsify.graph.analysis.weights import WeightUse, unread_products, weight_uses
 from sparsify.graph.linear_body import BODY_PRODUCT
-from sparsify.graph.names import MERGED, revealed_module
 from sparsify.graph.nodes import node_name
 from sparsify.graph.plugins import linear_node_names
-from sparsify.graph.roles import structural_roles
-from sparsify.graph.weights import WeightUse, unread_products, weight_uses
 
 
 def named_uses(graph: gs.Graph, constants: Constants) -> list[tuple[WeightUse, str, Role]]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import onnx_graphsurgeon as gs
 
 from sparsify.core.layers import Role
-from sparsify.graph.attention import attention_nodes
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.attention import attention_nodes
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.weights import WeightUse
 from sparsify.graph.nodes import all_nodes
-from sparsify.graph.weights import WeightUse
 
 KINDS = ("qkv", "out", "up", "down")  # a block's projections, in the order that they run
 _RESIDUAL_OPS = ("Add", "SkipLayerNormalization")

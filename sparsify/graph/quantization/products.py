@@ -1,14 +1,14 @@
-"""Reads a product that is quantised as `passes/quantize.py` does it: its input, its weight and its output."""
+"""Reads a product that is quantised as `int8.py` does it: its input, its weight and its output."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.projections import bias_after
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import producer, sole_reader
-from sparsify.graph.projections import bias_after
 from sparsify.graph.types import dtype_of
 
 

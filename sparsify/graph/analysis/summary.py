@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sparsify.core.layers import AttentionBlock, Linear, Skipped
-from sparsify.graph.attention import attention_nodes
-from sparsify.graph.constants import Constants
-from sparsify.graph.io import OnnxFile
-from sparsify.graph.linears import find_linears
+from sparsify.graph.analysis.attention import attention_nodes
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.linears import find_linears
+from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.nodes import all_nodes, node_name
 from sparsify.graph.plugins import plugin_ops
 

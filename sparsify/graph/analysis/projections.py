@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.linears import named_uses
+from sparsify.graph.analysis.roles import structural_kinds
+from sparsify.graph.analysis.weights import weight_uses
 from sparsify.graph.editor import Editor
-from sparsify.graph.linears import named_uses
 from sparsify.graph.nodes import operands, other_operand, sole_reader
-from sparsify.graph.roles import structural_kinds
 from sparsify.graph.types import is_float
-from sparsify.graph.weights import weight_uses
 
 ACTIVATIONS = ("Erf", "Tanh", "Gelu", "Relu", "Sigmoid", "LeakyRelu", "Softplus", "Swish", "HardSwish", "Mish")
 ELEMENTWISE = (*ACTIVATIONS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Neg", "Cast", "Identity", "Max", "Min")

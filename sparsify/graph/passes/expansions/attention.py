@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from sparsify.graph.analysis.names import MERGED
 from sparsify.graph.editor import Editor
-from sparsify.graph.expansions.masks import Masks
-from sparsify.graph.names import MERGED
 from sparsify.graph.nodes import operands, producer, refusal
+from sparsify.graph.passes.expansions.masks import Masks
 from sparsify.graph.types import dtype_of, rank_of, static_dim
 
 _ENCODERS_ONLY = "sparsify rewrites encoders only."

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from sparsify.graph.analysis.projections import Projection, encoder_projections
 from sparsify.graph.editor import Editor
 from sparsify.graph.probe import Case
-from sparsify.graph.projections import Projection, encoder_projections
-from sparsify.graph.ranges import Range, measure_ranges
-from sparsify.graph.scaling import scale_input, scale_output, weight_steps
+from sparsify.graph.quantization.ranges import Range, measure_ranges
+from sparsify.graph.quantization.scaling import scale_input, scale_output, weight_steps
 from sparsify.graph.types import dtype_of
 
 _MOST_NOISE = 0.1

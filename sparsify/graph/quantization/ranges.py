@@ -7,9 +7,9 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import GateError
+from sparsify.graph.files.storage import store
 from sparsify.graph.probe import Case
 from sparsify.graph.runtime import Runner
-from sparsify.graph.storage import store
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from onnx_graphsurgeon.ir.tensor import LazyValues
 
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.guards import MIB, inside, refuse_lfs_pointer, require_readable
-from sparsify.graph.limits import (
+from sparsify.graph.files.limits import (
     MOST_ELEMENTS,
     nested_nodes,
     require_at_most,

@@ -11,10 +11,10 @@ import onnx_graphsurgeon as gs
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.manifest import MANIFEST_NAME
 from sparsify.core.outputs import require_free_files
-from sparsify.graph.constants import Constants
-from sparsify.graph.limits import require_modest_constants
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.files.limits import require_modest_constants
+from sparsify.graph.files.storage import external_data_path, read_model, store, write_model
 from sparsify.graph.nodes import all_nodes
-from sparsify.graph.storage import external_data_path, read_model, store, write_model
 
 MAX_SEQUENCE_KEY = "sparsify.max_sequence"
 _LONGEST_SCOPES = 10_000  # characters

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import InputError
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.types import dtype_of, is_float, rank_of, static_dim
 
 _TEXT_ROLES = ("input_ids", "attention_mask", "token_type_ids")

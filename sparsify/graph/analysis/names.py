@@ -4,8 +4,8 @@ import re
 
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
-from sparsify.graph.weights import WeightUse
+from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.weights import WeightUse
 from sparsify.models.architectures import ARCHITECTURES
 
 # Joins the modules of a weight that stacks several of one shape along its outputs.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsify.graph.ranges import Range
+from sparsify.graph.quantization.ranges import Range
 
 LEVELS = 127
 _STRENGTHS = (0.5, 0.65, 0.8)

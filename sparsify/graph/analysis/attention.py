@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import Constants
+from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.nodes import all_nodes
 
 _FUSED = ("Attention", "MultiHeadAttention", "QAttention")

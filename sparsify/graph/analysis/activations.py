@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.constants import evaluate
+from sparsify.graph.analysis.constants import evaluate
+from sparsify.graph.analysis.projections import ACTIVATIONS, ELEMENTWISE
 from sparsify.graph.editor import Editor
-from sparsify.graph.projections import ACTIVATIONS, ELEMENTWISE
 from sparsify.graph.types import is_float
 
 # Close together where functions bend, and on to fp16's limit, where a clipped one shows.

@@ -1,0 +1,1 @@
+"""Reads a graph and changes nothing: its weights, names, inputs and blocks."""

@@ -1,0 +1,1 @@
+"""Puts Q/DQ into a graph, and reads it back."""
