@@ -7,7 +7,7 @@ from sparsify.core.errors import GateError, InputError, SparsifyError, Unavailab
 from sparsify.core.version import __version__
 
 if TYPE_CHECKING:
-    from sparsify.checking import check
+    from sparsify.checking.checker import check
     from sparsify.diagnostics import doctor
     from sparsify.engine.builder import build
     from sparsify.engine.plugins import build_plugins
@@ -45,7 +45,7 @@ _HOMES = {
     "bench": "ops.benchmarks.command",
     "build": "engine.builder",
     "build_plugins": "engine.plugins",
-    "check": "checking",
+    "check": "checking.checker",
     "doctor": "diagnostics",
     "evaluate": "evaluation.evaluator",
     "export": "exporting.exporter",

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import sparsify
 from sparsify import InputError
 from sparsify.data.examples import Columns, read_examples
-from sparsify.evaluation.labels import read_labels
 from sparsify.models.checkpoint import open_checkpoint
-from sparsify.models.task import Task, read_task
+from sparsify.models.tasks.labels import read_labels
+from sparsify.models.tasks.task import Task, read_task
 from sparsify.pipeline.ledger import Ledger
 from sparsify.pipeline.recipe import Recipe, load_recipe
 from tests.support.graphs import make_model, node

@@ -10,22 +10,23 @@ import modelopt.torch.sparsity as sparsity
 import torch
 
 from sparsify.data.encoding import text_encoder
-from sparsify.data.examples import Columns, read_examples
 from sparsify.models.checkpoint import open_checkpoint
 from sparsify.models.loading import input_names, load_model, max_sequence, task_of
 from sparsify.models.saving import save_copy
 from sparsify.models.tokenizer import load_tokenizer
-from sparsify.pruning.corpus import make_corpus
-from sparsify.pruning.options import Options
+from sparsify.pruning.calibration.corpus import make_corpus
+from sparsify.pruning.options import PruneOptions
 
 
 def main(source: str, data: str, output: str) -> None:
     checkpoint = open_checkpoint(source)
     model = load_model(checkpoint)
     tokenizer = load_tokenizer(checkpoint.folder)
-    encoder = text_encoder(tokenizer, task_of(checkpoint, model), max_sequence(checkpoint, model), None)
+    task = task_of(checkpoint, model)
+    encoder = text_encoder(tokenizer, task.layout, max_sequence(checkpoint, model), None)
     embeddings = model.get_input_embeddings().weight
-    corpus = make_corpus(read_examples(data, Columns()), encoder, Options("sparsegpt", data), embeddings)
+    options = PruneOptions(method="sparsegpt", data=data)
+    corpus = make_corpus(options.read_examples(), task, encoder, options, embeddings)
     names = input_names(checkpoint, model)
 
     def calibrate(network: torch.nn.Module) -> None:

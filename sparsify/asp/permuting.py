@@ -1,11 +1,11 @@
-"""Channel permutation for a model in training. It needs no tracing, so it knows only the architecture table."""
+"""Channel permutation for a model in training. It needs no tracing, so it knows only the table of families."""
 
 from torch import distributed, nn
 
 from sparsify.asp.state import ModelState
 from sparsify.core.errors import InputError
-from sparsify.models.architectures import ARCHITECTURES
-from sparsify.pruning.blocks import Encoder
+from sparsify.models.families import FAMILIES
+from sparsify.pruning.network import Network
 from sparsify.pruning.permutation import permute
 
 
@@ -16,19 +16,20 @@ def permute_known_encoders(model: nn.Module, state: ModelState) -> None:
         return
     weights = {id(each.weight) for each in state.masked}
     for module in model.modules():
-        architecture = ARCHITECTURES.get(getattr(getattr(module, "config", None), "model_type", ""))
-        if architecture is None or not _is_plain_encoder(module):
+        family = FAMILIES.get(getattr(getattr(module, "config", None), "model_type", ""))
+        if family is None or not _is_plain_encoder(module):
             continue
         try:
-            encoder = Encoder(module, architecture, [])
+            network = Network(module, family, [])
+            chosen = [name for name, linear in network.linears.items() if id(linear.weight) in weights]
+            result = permute(network, chosen, {}, seed=0, residual=False)
         except InputError:
             continue
-        chosen = [name for name, linear in encoder.linears.items() if id(linear.weight) in weights]
-        result = permute(encoder, chosen, {}, seed=0, residual=False)
         state.say(2, f"Permuted: 2:4 keeps {result.kept_after:.2%} of the magnitude, up from {result.kept_before:.2%}.")
         state.permuted = True
     if not state.permuted:
-        state.say(1, f"No permutation: it knows only transformers' {', '.join(ARCHITECTURES)}.")
+        known = [name for name, family in FAMILIES.items() if family.permutable]
+        state.say(1, f"No permutation: it knows only transformers' {', '.join(known)}.")
     elif isinstance(model, nn.parallel.DistributedDataParallel):
         # Different machines can round differently, and so find different orders.
         for parameter in model.parameters():

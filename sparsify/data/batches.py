@@ -16,6 +16,10 @@ class Batch:
     special: torch.Tensor  # True at padding too
     masked: torch.Tensor  # where a masked LM is asked for the token
 
+    def rows(self, activations: torch.Tensor) -> torch.Tensor:
+        """A row for each token that is not padding."""
+        return activations[self.real]
+
     def inputs_for(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
         return {name: self.inputs[name] for name in names}
 

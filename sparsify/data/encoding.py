@@ -9,12 +9,10 @@ from typing import Any
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.progress import log
 from sparsify.data.examples import Example
-from sparsify.models.loading import quiet_transformers
-from sparsify.models.task import Task
+from sparsify.data.layout import TextLayout
+from sparsify.data.quiet import quiet_transformers
 
-# SQuAD's usual windows.
-_QA_LENGTH, _QA_STRIDE = 384, 128
-_MASKED_SHARE = 0.15
+_WINDOW_OVERLAP = 128  # tokens, as is usual for SQuAD
 _CHUNK = 256
 
 
@@ -33,7 +31,7 @@ class Feature:
 @dataclass(frozen=True)
 class TextEncoder:
     tokenizer: Any
-    task: Task
+    layout: TextLayout
     max_length: int
     vocabulary: int | None
     token_types: int
@@ -65,7 +63,7 @@ class TextEncoder:
         return features
 
     def _has_windows(self, example: Example) -> bool:
-        return self.task.head == "question-answering" and example.pair is not None
+        return self.layout.pairs == "windows" and example.pair is not None
 
     def _tokenize(self, examples: Sequence[Example]) -> list[list[Any]]:
         words = isinstance(examples[0].text, tuple)
@@ -73,9 +71,9 @@ class TextEncoder:
         pairs = [example.pair.split() if words else example.pair for example in examples if example.pair is not None]
         options: dict[str, Any] = {"truncation": True, "max_length": self.max_length, "is_split_into_words": words}
         if self._has_windows(examples[0]):
-            options |= {"truncation": "only_second", "stride": min(_QA_STRIDE, self.max_length // 3)}
+            options |= {"truncation": "only_second", "stride": min(_WINDOW_OVERLAP, self.max_length // 3)}
             texts = self._shortened(texts, words)
-        apart = self.task.head == "encoder" or not pairs
+        apart = self.layout.pairs == "apart" or not pairs
         try:
             with quiet_transformers():
                 calls = [(side,) for side in (texts, pairs) if side] if apart else [(texts, pairs)]
@@ -100,10 +98,10 @@ class TextEncoder:
     def _feature(self, example: Example, encoding: Any) -> Feature:
         ids, special = encoding.ids, encoding.special_tokens_mask
         hidden = {}
-        if self.task.head == "masked-lm":
+        if self.layout.masked_share:
             # Seeded by the row, so that two models are asked the same.
             places = [place for place, is_special in enumerate(special) if not is_special]
-            count = min(len(places), max(1, round(_MASKED_SHARE * len(places))))
+            count = min(len(places), max(1, round(self.layout.masked_share * len(places))))
             hidden = {place: ids[place] for place in sorted(random.Random(example.row).sample(places, count))}
             ids = [self.tokenizer.mask_token_id if place in hidden else token for place, token in enumerate(ids)]
         types = [min(kind, self.token_types - 1) for kind in encoding.type_ids]
@@ -112,7 +110,7 @@ class TextEncoder:
 
 def text_encoder(
     tokenizer: Any,
-    task: Task,
+    layout: TextLayout,
     positions: int,
     vocabulary: int | None,
     token_types: int = 2,
@@ -122,7 +120,7 @@ def text_encoder(
         raise InputError(f"--max-length cannot be {max_length}.", f"Give a length from 16 to {positions}.")
     if not tokenizer.is_fast:
         raise InputError("The tokenizer gives no offsets.", "Name one with a tokenizer.json with --tokenizer.")
-    if task.head == "masked-lm" and tokenizer.mask_token_id is None:
+    if layout.masked_share and tokenizer.mask_token_id is None:
         raise InputError("The tokenizer of this masked LM has no mask token.", "Name its own with --tokenizer.")
-    usual = _QA_LENGTH if task.head == "question-answering" else task.max_length or positions
-    return TextEncoder(tokenizer, task, max_length or min(usual, positions), vocabulary, token_types)
+    usual = layout.usual_length or positions
+    return TextEncoder(tokenizer, layout, max_length or min(usual, positions), vocabulary, token_types)

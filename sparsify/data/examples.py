@@ -108,10 +108,6 @@ def as_single_texts(examples: Sequence[Example]) -> list[Example]:
     return [Example(row, text, None, None, passage) for row, (text, passage) in enumerate(texts.items(), 1)]
 
 
-def suited_to(head: str, builtin: Sequence[Example]) -> Sequence[Example]:
-    return builtin if head == "question-answering" else as_single_texts(builtin)
-
-
 def draw(examples: Sequence[Example], count: int | None, seed: int = 0) -> list[Example]:
     """Up to `count` of them, or all, in a random order."""
     return random.Random(seed).sample(examples, min(len(examples), count or len(examples)))

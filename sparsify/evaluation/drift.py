@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from sparsify.models.samples import Samples
+from sparsify.models.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,12 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Observation:
+class Snapshot:
     hidden: torch.Tensor
     predictions: torch.Tensor | None
 
 
-def observe(model: Any, samples: Samples) -> Observation:
+def take_snapshot(model: Any, head: type[Task], samples: Samples) -> Snapshot:
     """Run the model, and keep only what drift needs. Padding is left out."""
     batch = samples.batch(samples.rows)
     real = batch["attention_mask"].bool()
@@ -31,17 +32,10 @@ def observe(model: Any, samples: Samples) -> Observation:
     hook = model.base_model.register_forward_hook(lambda _module, _inputs, out: hidden.append(out[0][real]))
     with hook, torch.no_grad():
         outputs = model(**batch)
-    predictions = None
-    if "start_logits" in outputs:
-        ends = torch.stack([outputs["start_logits"], outputs["end_logits"]])
-        predictions = ends.masked_fill(~real, -torch.inf).argmax(-1)
-    elif "logits" in outputs and outputs["logits"].shape[-1] > 1:
-        top = outputs["logits"].argmax(-1)
-        predictions = top[real] if top.ndim == 2 else top
-    return Observation(hidden[0], predictions)
+    return Snapshot(hidden[0], head.top_choices(outputs, real))
 
 
-def drift_between(dense: Observation, pruned: Observation, samples: Samples, order: list[int] | None) -> Drift:
+def drift_between(dense: Snapshot, pruned: Snapshot, samples: Samples, order: list[int] | None) -> Drift:
     """`order` is the pruned model's order of the hidden channels, if they were permuted."""
     expected = dense.hidden if order is None else dense.hidden[:, order]
     agreement = None

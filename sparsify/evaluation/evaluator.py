@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sparsify.core.errors import InputError, require_positive
+from sparsify.core.errors import InputError
 from sparsify.core.manifest import Result
+from sparsify.core.options import takes
 from sparsify.core.outputs import absolute
-from sparsify.data.examples import Columns, draw, read_examples
+from sparsify.data.examples import draw
+from sparsify.evaluation.options import EvalOptions
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
 from sparsify.models.source import find_tokenizer, is_onnx
-
-_LOWER_IS_BETTER = ("masked_lm_loss",)
 
 
 @dataclass(frozen=True)
@@ -26,42 +27,58 @@ class EvalResult(Result):
     drift: dict[str, float] | None
 
 
+@takes(EvalOptions)
 def evaluate(
     model: str | Path,
     data: str | Path,
     *,
     baseline: str | Path | Checkpoint | None = None,
-    text_column: str | None = None,
-    pair_column: str | None = None,
-    label_column: str | None = None,
-    tokenizer: str | Path | None = None,
-    config: str | Path | None = None,
-    samples: int | None = None,
-    max_length: int | None = None,
-    max_drop: float | None = None,
-    device: str = "auto",
     trust_remote_code: bool = False,
+    **given: Any,
 ) -> EvalResult:
-    """Score a checkpoint or an ONNX file on `data`. Without labels, it needs a `baseline` to compare with."""
-    if max_drop is not None and (baseline is None or not max_drop >= 0):
-        raise InputError(f"--max-drop {max_drop} cannot be judged.", "Give points from 0 up, and a --baseline.")
-    require_positive("--samples", samples)
-    examples = read_examples(data, Columns(text_column, pair_column, label_column))
-    if samples is not None and samples < len(examples):
-        examples = draw(examples, samples)
-    sources = [_open(source, config) for source in (model, baseline) if source is not None]
-    folder = find_tokenizer([each if isinstance(each, Path) else each.tokenizer_folder for each in sources], tokenizer)
+    """Score a model on its task, and measure its drift from a baseline.
 
-    from sparsify.evaluation.comparison import compare  # torch takes seconds to import
+    Args:
+        model: A Hub id, a folder, a checkpoint file or an ONNX file.
+        data: A data file, or `builtin`. Without labels, it needs a baseline.
+        baseline: The model or ONNX file to compare with.
+        trust_remote_code: Run the Python code that a model ships.
 
-    needs_labels = baseline is None or max_drop is not None
-    found = compare(sources, examples, folder, max_length, device, trust_remote_code, needs_labels)
+    Returns:
+        The scores and the drift. `ok` is false if the score fell by more than `max_drop`.
+
+    Example:
+        >>> result = sparsify.evaluate("pruned", "builtin", baseline="sentence-transformers/all-MiniLM-L6-v2")
+        >>> drift = result.drift
+    """
+    options = EvalOptions(data=str(data), **given)
+    if options.max_drop is not None and baseline is None:
+        raise InputError(f"--max-drop {options.max_drop} cannot be judged.", "Give a --baseline.")
+    examples = options.read_examples()
+    if options.samples is not None and options.samples < len(examples):
+        examples = draw(examples, options.samples)
+    sources = [_open(source, options.config) for source in (model, baseline) if source is not None]
+    homes = [each if isinstance(each, Path) else each.tokenizer_folder for each in sources]
+    tokenizer_folder = find_tokenizer(homes, options.tokenizer)
+
+    from sparsify.evaluation.measurements import measure_models  # torch takes seconds to import
+
+    found = measure_models(sources, examples, tokenizer_folder, options, trust_remote_code)
     scores, baseline_scores = found.scores[0], None if baseline is None else found.scores[1]
     metric, drop = next(iter(scores), None), None
     if metric and baseline_scores:
-        drop = (baseline_scores[metric] - scores[metric]) * (-1 if metric in _LOWER_IS_BETTER else 1)
-    ok = within(drop, max_drop)
-    return EvalResult(ok, found.task.head, len(examples), metric, scores, baseline_scores, drop, max_drop, found.drift)
+        drop = (baseline_scores[metric] - scores[metric]) * (-1 if found.task.lower_is_better else 1)
+    return EvalResult(
+        ok=within(drop, options.max_drop),
+        head=found.task.head,
+        examples=len(examples),
+        metric=metric,
+        scores=scores,
+        baseline_scores=baseline_scores,
+        drop=drop,
+        max_drop=options.max_drop,
+        drift=found.drift,
+    )
 
 
 def within(drop: float | None, max_drop: float | None) -> bool:

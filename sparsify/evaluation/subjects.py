@@ -17,13 +17,11 @@ from sparsify.graph.runtime import open_session
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import config_in
 from sparsify.models.loading import input_names, load_model, max_sequence, task_of
-from sparsify.models.task import Task, read_task
-
-_HIDDEN_NAMES = ("last_hidden_state", "token_embeddings")
+from sparsify.models.tasks import Task, head_of_graph, read_task
 
 
 @dataclass(frozen=True)
-class Limits:
+class InputLimits:
     positions: int
     vocabulary: int | None
     token_types: int
@@ -31,7 +29,7 @@ class Limits:
 
 class Subject(Protocol):
     task: Task
-    limits: Limits
+    limits: InputLimits
 
     def __call__(self, batch: Batch) -> dict[str, torch.Tensor]: ...
 
@@ -42,7 +40,7 @@ class CheckpointSubject:
         self._names = input_names(checkpoint, model)
         self.task = task_of(checkpoint, model)
         vocabulary, types = model.get_input_embeddings().num_embeddings, getattr(model.config, "type_vocab_size", 1)
-        self.limits = Limits(max_sequence(checkpoint, model), vocabulary, types)
+        self.limits = InputLimits(max_sequence(checkpoint, model), vocabulary, types)
 
     def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
         return dict(self._model(**batch.inputs_for(self._names)))
@@ -62,25 +60,16 @@ class OnnxSubject:
             self._session = open_session(path, bf16)
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"ONNX Runtime cannot load {path} ({first_line(error)}).", "Export it again.") from error
-        self._outputs, head, labels = self._read_outputs(vocabulary)
-        config = config_in(folder)
-        self.task = read_task(folder, config, head, labels)
-        self.limits = Limits(self._inputs.longest(positions), self._inputs.vocabulary, self._inputs.token_types)
-
-    def _read_outputs(self, vocabulary: int) -> tuple[dict[str, str], str, int]:
-        """The graph's output for each of transformers' names, the head, and the number of labels."""
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
-        if {"start_logits", "end_logits"} <= shapes.keys():
-            return {name: name for name in ("start_logits", "end_logits")}, "question-answering", 0
-        if len(shape := shapes.get("logits", ())) in (2, 3) and isinstance(shape[-1], int):
-            per_token = "masked-lm" if shape[-1] >= vocabulary else "token-classification"
-            return {"logits": "logits"}, "classification" if len(shape) == 2 else per_token, shape[-1]
-        if hidden := next((name for name in _HIDDEN_NAMES if name in shapes), None):
-            return {"last_hidden_state": hidden}, "encoder", 0
-        raise InputError(
-            f"The outputs of {self._path} ({', '.join(shapes)}) do not tell its task.",
-            "`eval` needs logits, start_logits and end_logits, or last_hidden_state.",
-        )
+        if (found := head_of_graph(shapes, vocabulary)) is None:
+            raise InputError(
+                f"The outputs of {path} ({', '.join(shapes)}) do not tell its task.",
+                "`eval` needs logits, start_logits and end_logits, or last_hidden_state.",
+            )
+        head, self._outputs = found
+        label_count = shapes["logits"][-1] if "logits" in self._outputs else 0
+        self.task = read_task(head, folder, config_in(folder), label_count)
+        self.limits = InputLimits(self._inputs.longest(positions), self._inputs.vocabulary, self._inputs.token_types)
 
     def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
         rows, width = batch.real.shape
@@ -94,7 +83,7 @@ class OnnxSubject:
         outputs = {}
         for name, pieces in zip(self._outputs, zip(*parts, strict=True), strict=True):
             whole = torch.from_numpy(np.concatenate(pieces))[:rows].float().to(batch.real.device)
-            outputs[name] = whole if self.task.head == "classification" else whole[:, :width]
+            outputs[name] = whole[:, :width] if self.task.by_token else whole
         return outputs
 
 

@@ -75,7 +75,7 @@ def export(
             task = task_of(checkpoint, network) if argmax or examples else None
             batches = load_samples(checkpoint, network, trust_remote_code)
             reference = record_reference(network, batches)
-        if argmax and task and (task.head in ("encoder", "question-answering") or task.output != "choice"):
+        if argmax and task and not task.chooses_by_argmax:
             fix = "It needs a head that chooses one label or token: classification, token or masked LM."
             raise InputError("--argmax has no prediction to add to this model.", fix)
         if precision in ("fp16", "int8"):
@@ -83,7 +83,7 @@ def export(
         outputs = list(reference.cases[0].outputs)
         with step(f"Exporting in {form.floats}"):
             # A model's own code may not take a 4-D mask. The gates check the one that it makes.
-            graph = trace(network, batches, outputs, form.floats, additive_mask=not checkpoint.has_remote_code)
+            graph = trace(network, batches, outputs, form.floats, additive_mask=checkpoint.takes_additive_mask)
             del network
             gc.collect()  # it is full of cycles
         if argmax:

@@ -1,4 +1,4 @@
-"""A checkpoint on disk: its config, architecture, head and tensors."""
+"""A checkpoint on disk: its config, family, head and tensors."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +11,12 @@ from sparsify.core.errors import InputError, name_some
 from sparsify.core.guards import require_no_link_out
 from sparsify.core.layers import Role, role_from_name
 from sparsify.core.outputs import absolute
-from sparsify.models.architectures import Architecture, architecture_of
+from sparsify.models.families import Family, family_of
 from sparsify.models.files import WEIGHT_FILES, read_config, shards, side_files, task_files, tokenizer_files
 from sparsify.models.foreign import completed_config, find_config, is_nvidias
-from sparsify.models.heads import infer_head
 from sparsify.models.source import locate, locate_tokenizer
+from sparsify.models.tasks import Task, head_of_checkpoint
+from sparsify.models.tasks.embedding import Embedding
 from sparsify.models.weights import WeightFile, open_weight_file
 
 _ENCODER_PARTS = ("embeddings", "encoder.", "transformer.", "pooler.")
@@ -28,8 +29,8 @@ class Checkpoint:
     source: str
     folder: Path
     config: dict[str, Any]
-    architecture: Architecture
-    head: str
+    family: Family
+    head: type[Task]
     files: dict[str, WeightFile]  # by tensor key
     config_file: Path
     is_foreign: bool  # whether the folder, as it is, would not load in transformers
@@ -63,9 +64,10 @@ class Checkpoint:
         return {self._parameter_name(key): key for key in self.files if not key.endswith(_APEX_BUFFERS)}
 
     def _parameter_name(self, key: str) -> str:
-        base = f"{self.architecture.base}."
+        base = f"{self.family.base}."
         name = key.removeprefix(base).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
-        return base + name if self.head != "encoder" and name.startswith(_ENCODER_PARTS) else name
+        in_encoder = key.startswith(base) or name.startswith((*_ENCODER_PARTS, self.family.blocks))
+        return base + name if in_encoder and self.head is not Embedding else name
 
     def shape(self, parameter: str) -> tuple[int, ...]:
         key = self.keys[parameter]
@@ -81,17 +83,20 @@ class Checkpoint:
         return isinstance(auto_map, dict) and any(name.startswith("AutoModel") for name in auto_map)
 
     @property
+    def takes_additive_mask(self) -> bool:
+        return self.family.takes_additive_mask and not self.has_remote_code
+
+    @property
     def encoder_linears(self) -> list[str]:
-        """The module names that the architecture table promises, in the order that they run."""
+        """The module names that the family's row promises, in the order that they run."""
         depth = self.config.get("num_hidden_layers", self.config.get("n_layers"))
         if not isinstance(depth, int) or not 0 < depth <= len(self.files):
             raise InputError(
                 f"The config of {self.source} gives {depth!r} as the number of layers.",
                 "Correct config.json.",
             )
-        block = self.architecture.block
-        blocks = self._parameter_name(block.path)
-        return [f"{blocks}.{index}.{part}" for index in range(depth) for part in block.projections]
+        blocks = self._parameter_name(self.family.blocks)
+        return [f"{blocks}.{index}.{part}" for index in range(depth) for part in self.family.linears]
 
     @property
     def matrices(self) -> list[str]:
@@ -124,7 +129,7 @@ def open_checkpoint(
         raise InputError(f"The config {config_file} is not a file.", "Name the model's JSON file.")
     stored = read_config(config_file)
     if "model_type" in stored:  # an unsupported model is refused before its weights are read
-        architecture_of(stored, str(model))
+        family_of(stored, str(model))
     if "quantization_config" in stored:
         raise InputError(f"{model} is quantised.", "Use the fp32, fp16 or bf16 model that it was made from.")
     if weights is None:
@@ -134,13 +139,13 @@ def open_checkpoint(
     files = {key: file for file in opened for key in file.shapes}
     nvidias = any(is_nvidias(file.stored_keys) for file in opened)
     config = completed_config(stored, {key: file.shapes[key] for key, file in files.items()}, nvidias)
-    architecture = architecture_of(config, str(model))
+    family = family_of(config, str(model))
     checkpoint = Checkpoint(
         source=str(model),
         folder=folder,
         config=config,
-        architecture=architecture,
-        head=infer_head(config, architecture, files),
+        family=family,
+        head=head_of_checkpoint(config, family, files),
         files=files,
         config_file=config_file,
         is_foreign=config != stored or config_file != folder / "config.json",

@@ -4,8 +4,6 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,9 +12,9 @@ import transformers
 from sparsify.core.errors import InputError, UnavailableError, first_line, name_some
 from sparsify.core.layers import role_from_name
 from sparsify.core.progress import log
+from sparsify.data.quiet import quiet_transformers
 from sparsify.models.checkpoint import Checkpoint, require_weights
-from sparsify.models.heads import CLASS_SUFFIXES
-from sparsify.models.task import Task, read_task
+from sparsify.models.tasks import Task, read_task
 from sparsify.models.weights import PickleFile
 
 # Checkpoints routinely carry these for heads other than their own.
@@ -31,23 +29,11 @@ _PLAIN_FORWARD = {
 }
 
 
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide transformers' load report and bars: what matters in them becomes our errors and warnings."""
-    settings = transformers.utils.logging
-    verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
-    settings.set_verbosity_error()
-    settings.disable_progress_bar()
-    try:
-        yield
-    finally:
-        settings.set_verbosity(verbosity)
-        if bars:
-            settings.enable_progress_bar()
+def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False, fused_attention: bool = False) -> Any:
+    """The model in fp32. No weight of it is ever randomly initialised.
 
-
-def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False) -> Any:
-    """The model in fp32 with eager attention. No weight of it is ever randomly initialised."""
+    Attention is eager, which exports best, unless `fused_attention` asks for torch's, where the model has that.
+    """
     _require_loadable(checkpoint, trust_remote_code)
     # transformers adopts these tensors, and pruning then changes them in place.
     copies = {file: file.copies() for file in set(checkpoint.files.values())}
@@ -66,7 +52,7 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False) -> Any:
                 config=config,
                 state_dict=state,
                 dtype=torch.float32,
-                attn_implementation="eager",
+                attn_implementation="sdpa" if fused_attention and model_class._supports_sdpa else "eager",
                 ignore_mismatched_sizes=True,  # reported below, by name
                 output_loading_info=True,
                 **options,
@@ -145,9 +131,9 @@ def _require_finite_floats(checkpoint: Checkpoint, state: dict[str, torch.Tensor
 
 
 def _class_and_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
-    suffix = CLASS_SUFFIXES[checkpoint.head]
+    suffix = checkpoint.head.class_suffix
     if not checkpoint.has_remote_code:
-        model_class = getattr(transformers, checkpoint.architecture.class_prefix + suffix)
+        model_class = getattr(transformers, checkpoint.family.class_prefix + suffix)
         # These keys can name a kernel on the Hub, whose code transformers would fetch and run.
         plain = {key: value for key, value in checkpoint.config.items() if "_implementation" not in key}
         return model_class, model_class.config_class.from_dict(plain)
@@ -160,18 +146,18 @@ def _class_and_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
 
 def max_sequence(checkpoint: Checkpoint, model: Any) -> int:
     """The most tokens that the model has positions for."""
-    reserved = (model.config.pad_token_id or 0) + 1 if checkpoint.architecture.positions_follow_padding else 0
+    reserved = (model.config.pad_token_id or 0) + 1 if checkpoint.family.positions_follow_padding else 0
     return model.config.max_position_embeddings - reserved
 
 
 def input_names(checkpoint: Checkpoint, model: Any) -> list[str]:
     table = getattr(getattr(model.base_model, "embeddings", None), "token_type_embeddings", None)
-    typed = table is not None and (checkpoint.architecture.token_types or table.num_embeddings > 1)
+    typed = table is not None and (checkpoint.family.token_types or table.num_embeddings > 1)
     return ["input_ids", "attention_mask"] + (["token_type_ids"] if typed else [])
 
 
 def task_of(checkpoint: Checkpoint, model: Any) -> Task:
-    return read_task(checkpoint.folder, checkpoint.config, checkpoint.head, model.config.num_labels)
+    return read_task(checkpoint.head, checkpoint.folder, checkpoint.config, model.config.num_labels)
 
 
 def choose_device(requested: str) -> torch.device:

@@ -1,4 +1,4 @@
-"""The options that say which checkpoint is meant."""
+"""The options that say which checkpoint is meant, and where it runs."""
 
 from dataclasses import dataclass
 
@@ -11,3 +11,8 @@ CONFIG_HELP = "The config JSON of a checkpoint file, if not beside it."
 class CheckpointOptions(Options):
     revision: str | None = option(None, "A branch, tag or commit on the Hub.")
     config: str | None = option(None, CONFIG_HELP, "FILE", read=text, is_path=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions(Options):
+    device: str = option("auto", "auto, cpu, cuda or cuda:N.", shapes_output=False)

@@ -12,7 +12,6 @@ from sparsify.core.manifest import to_json
 from sparsify.core.outputs import os_errors
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import has_tokenizer
-from sparsify.models.heads import CLASS_SUFFIXES
 from sparsify.models.tokenizer import load_tokenizer
 
 
@@ -38,9 +37,7 @@ def save_copy(
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
     if checkpoint.is_foreign:
-        config = checkpoint.config | {
-            "architectures": [checkpoint.architecture.class_prefix + CLASS_SUFFIXES[checkpoint.head]]
-        }
+        config = checkpoint.config | {"architectures": [checkpoint.family.class_prefix + checkpoint.head.class_suffix]}
         (folder / "config.json").write_text(to_json(config), encoding="utf-8")
     if not has_tokenizer(folder) and has_tokenizer(checkpoint.tokenizer_folder):
         tokenizer = load_tokenizer(checkpoint.tokenizer_folder, trust_remote_code)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sparsify.core.errors import InputError, SparsifyError, first_line
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
-from sparsify.models.architectures import architecture_of
+from sparsify.models.families import family_of
 from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, has_tokenizer, module_folders, read_json, shards
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -74,7 +74,7 @@ def _download(repo: str, revision: str | None) -> Path:
     folder = _snapshot(repo, revision, SIDE_PATTERNS, ignore=["*/*"])
     if not (folder / "config.json").is_file():
         return folder
-    architecture_of(read_json(folder / "config.json"), repo)
+    family_of(read_json(folder / "config.json"), repo)
     modules = [f"{glob.escape(path.relative_to(folder).as_posix())}/*" for path in module_folders(folder)]
     for name in WEIGHT_FILES:
         if not name.endswith(".json"):

@@ -8,8 +8,8 @@ import transformers
 
 from sparsify.core.errors import InputError, first_line, name_some
 from sparsify.core.guards import inside
+from sparsify.data.quiet import quiet_transformers
 from sparsify.models.files import config_in, has_tokenizer, read_json, require_sound_tokenizer
-from sparsify.models.loading import quiet_transformers
 
 _FIX = "Name a folder or a Hub id that has the model's tokenizer with --tokenizer."
 _PATH_SETTINGS = ("vocab", "merges", "gguf_file", "init_inputs")

@@ -9,7 +9,7 @@ import torch
 from sparsify.core.errors import InputError, require_choice
 from sparsify.core.layers import Skipped
 from sparsify.core.pattern import judge
-from sparsify.core.selection import Selection
+from sparsify.core.selection import LayerOptions, Selection
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 from sparsify.native.linear import Kernel, Layer
 from sparsify.ops import gpu
@@ -122,7 +122,7 @@ def swap_linears(
 ) -> Swap:
     """Replace each 2:4 Linear of `model` by a SparseLinear with the same parameters. After an error, none is."""
     linears = {name: each for name, each in model.named_modules() if name and isinstance(each, torch.nn.Linear)}
-    selection = Selection(exclude=exclude)
+    selection = Selection(LayerOptions(exclude=exclude))
     selection.require_matches(linears)
     reasons = {
         name: _refusal(each) or selection.skip_reason(name, "encoder", (each.out_features, each.in_features))

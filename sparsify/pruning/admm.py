@@ -7,9 +7,8 @@ each group's error into the targets of the rows that are still dense, as SparseG
 
 import torch
 
+from sparsify.pruning.calibration.statistics import inverse_factor, with_diagonal
 from sparsify.pruning.masks import top_two
-from sparsify.pruning.sparsegpt import inverse_factor
-from sparsify.pruning.statistics import with_diagonal
 
 _RIDGE = 0.03  # pulls the weights towards the dense ones, where the data says little
 _PENALTIES = (0.06, 0.18, 0.5, 1.5)

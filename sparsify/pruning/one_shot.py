@@ -8,15 +8,11 @@ import torch
 from sparsify.core.errors import GateError, InputError
 from sparsify.core.progress import step
 from sparsify.models.samples import Samples
-from sparsify.models.task import Task
-from sparsify.pruning.best import prune_best
-from sparsify.pruning.blocks import Encoder
-from sparsify.pruning.corpus import Corpus
-from sparsify.pruning.layerwise import prune_layerwise
-from sparsify.pruning.magnitude import prune_by_magnitude
-from sparsify.pruning.options import Options
+from sparsify.pruning.calibration.calibration import Calibration
+from sparsify.pruning.methods.asp import prune_by_magnitude
+from sparsify.pruning.network import Network
+from sparsify.pruning.options import PruneOptions
 from sparsify.pruning.permutation import Permutation, permute
-from sparsify.pruning.probing import output_importance
 from sparsify.pruning.sensitivity import Sensitivity, input_norms, rank_layers
 
 
@@ -26,7 +22,7 @@ class OneShot:
     kept_dense: list[str] = field(default_factory=list)
     permutation: Permutation | None = None
     singular: list[str] = field(default_factory=list)
-    uncalibrated: list[str] = field(default_factory=list)  # included layers outside the blocks
+    uncalibrated: list[str] = field(default_factory=list)  # chosen layers that the tokens do not pass in a block
 
     @property
     def residual_order(self) -> list[int] | None:
@@ -40,49 +36,46 @@ class OneShot:
 
 
 def prune_one_shot(
-    encoder: Encoder,
+    network: Network,
     weights: dict[str, torch.Tensor],
-    options: Options,
+    options: PruneOptions,
     samples: Samples,
-    task: Task | None,
-    corpus: Corpus | None,
+    calibration: Calibration | None,
 ) -> OneShot:
-    """`task` and `corpus` are None unless the options read data."""
-    facts = OneShot()
-    linears = {name: linear for name, linear in encoder.linears.items() if name in weights}
-    calibrated = options.method != "asp"
+    """`calibration` is None unless the options read data."""
+    facts, method = OneShot(), options.solver
+    linears = {name: linear for name, linear in network.linears.items() if name in weights}
     norms = {}
-    if corpus and calibrated and (options.permute or options.ranks_layers):
-        norms = input_norms(encoder, corpus.probe)
-    if corpus and task and options.ranks_layers:
+    if calibration:
+        traced = {name for block in calibration.blocks for name in block.linears}
+        linears = {name: linear for name, linear in linears.items() if name in traced}
+        if method.needs_data and (options.permute or options.ranks_layers):
+            norms = input_norms(calibration)
+    if calibration and options.ranks_layers:
         if options.keep_dense >= len(linears):
             raise InputError(
                 f"--keep-dense {options.keep_dense} leaves nothing to prune.", f"Give under {len(linears)}."
             )
         with step("Ranking the layers by sensitivity"):
-            facts.sensitivity = rank_layers(encoder, task, corpus.probe, linears, norms, options.seed)
+            facts.sensitivity = rank_layers(calibration, linears, norms)
         facts.kept_dense = [layer.name for layer in facts.sensitivity[: options.keep_dense]]
         linears = {name: linear for name, linear in linears.items() if name not in facts.kept_dense}
     if options.permute:
         with step("Permuting the channels"):
-            before = _first_output(encoder, samples)
-            facts.permutation = permute(encoder, linears, norms, options.seed)
-            if not (_first_output(encoder, samples) - before).norm() <= 1e-3 * before.norm():
+            before = _sample_output(network, samples)
+            facts.permutation = permute(network, linears, norms, options.seed)
+            if not (_sample_output(network, samples) - before).norm() <= 1e-3 * before.norm():
                 raise GateError("The permutation changed what this model computes.", "Prune it without --permute.")
 
-    outside = [name for name in weights if name not in encoder.linears]
-    if not (corpus and task and calibrated):
-        prune_by_magnitude(linear.weight for linear in linears.values())
-    elif options.method == "best":
-        with output_importance(encoder, task, corpus.probe, linears, options.seed) as importance:
-            facts.singular = prune_best(encoder, corpus.calibration, linears, importance)
-    else:
-        facts.singular = prune_layerwise(encoder, corpus.calibration, linears, options.method)
-    prune_by_magnitude(weights[name] for name in outside)
-    facts.uncalibrated = outside if calibrated else []
+    rest = [name for name in weights if name not in facts.kept_dense]
+    if calibration and method.prune_calibrated:
+        facts.singular = method.prune_calibrated(calibration, linears)
+        rest = facts.uncalibrated = [name for name in rest if name not in linears]
+    for name in rest:
+        (method.prune_weight or prune_by_magnitude)(weights[name])
     return facts
 
 
-def _first_output(encoder: Encoder, samples: Samples) -> torch.Tensor:
+def _sample_output(network: Network, samples: Samples) -> torch.Tensor:
     batch = samples.batch(samples.rows[:2], two_segments=True)
-    return encoder.model(**{name: tensor.to(encoder.model.device) for name, tensor in batch.items()})[0]
+    return network.model(**{name: tensor.to(network.model.device) for name, tensor in batch.items()})[0]

@@ -1,63 +1,50 @@
-"""The options of `prune`, checked before any heavy library loads."""
+"""The options of `prune`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from sparsify.core.errors import InputError, require_choice, require_positive
-from sparsify.core.selection import Selection
-from sparsify.data.examples import Columns
+from sparsify.core.errors import InputError
+from sparsify.core.options import flag, one_of, option, positive, whole_number
+from sparsify.core.selection import LayerOptions
+from sparsify.data.options import TextOptions
+from sparsify.models.options import CheckpointOptions, DeviceOptions
+from sparsify.pruning.methods import METHOD_NAMES, Method, load_method
 
-METHODS = ("asp", "wanda", "sparsegpt", "best")
 DEFAULT_STEPS = 150
 
 
-@dataclass(frozen=True)
-class Options:
-    method: str
-    data: str | None = None
-    columns: Columns = field(default_factory=Columns)
-    tokenizer: str | None = None
-    samples: int | None = None
-    max_length: int | None = None
-    include: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    verdicts: Mapping[str, str] | None = None  # of the report given to --only-sparse-in
-    permute: bool = False
-    sensitivity: bool = False
-    keep_dense: int = 0
-    recover: bool = False
-    recover_steps: int | None = None
-    recover_minutes: float | None = None
-    seed: int = 0
-    revision: str | None = None
-    config: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class PruneOptions(DeviceOptions, LayerOptions, TextOptions, CheckpointOptions):
+    method: str | None = option(
+        None,
+        f"One of {', '.join(METHOD_NAMES)}. Default: best with data, else asp.",
+        read=one_of("method", METHOD_NAMES),
+    )
+    permute: bool = option(False, "Reorder channels so that 2:4 keeps more.")
+    sensitivity: bool = option(False, "List the layers, most sensitive first.")
+    keep_dense: int = option(0, "Leave this many of the most sensitive layers dense.", "N", read=whole_number)
+    recover: bool = option(False, "Then train towards the dense model, without labels.")
+    recover_steps: int | None = option(
+        None, f"A budget of steps for recovery. Default: {DEFAULT_STEPS}, if no time is given.", "N", read=positive
+    )
+    recover_minutes: float | None = option(None, "A budget of time for recovery.", "M", read=positive)
+    seed: int = option(0, "Of every random choice.", "N", read=whole_number)
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, METHODS)
-        for name in ("samples", "recover_steps", "recover_minutes"):
-            require_positive(_flag(name), getattr(self, name))
-        for name in ("keep_dense", "seed"):
-            if not 0 <= getattr(self, name) < 2**31:
-                raise InputError(f"{_flag(name)} cannot be {getattr(self, name)}.", "Give a whole number from 0.")
+        super().__post_init__()
+        if self.method is None:
+            object.__setattr__(self, "method", "asp" if self.data is None else "best")
         if (self.recover_steps or self.recover_minutes) and not self.recover:
             raise InputError("A recovery budget is given without --recover.", "Add --recover.")
-        readers = [_flag(name) for name in ("recover", "sensitivity", "keep_dense") if getattr(self, name)]
-        readers += [f"--method {self.method}"] * (self.method != "asp")
-        if self.data is None:
-            if self.columns != Columns() or self.samples or self.max_length:
-                readers.append("An option for reading data")
-            if readers:
-                raise InputError(
-                    f"{readers[0]} needs text.", "Pass --data FILE, or --data builtin for general English."
-                )
+        if self.data is None and (reader := self._first_to_need_text()):
+            raise InputError(f"{reader} needs text.", "Pass --data FILE, or --data builtin for general English.")
 
     @property
-    def selection(self) -> Selection:
-        return Selection(self.include, self.exclude, self.verdicts)
+    def solver(self) -> Method:
+        return load_method(str(self.method))
 
     @property
     def reads_data(self) -> bool:
-        return self.method != "asp" or self.recover or self.ranks_layers
+        return self.solver.needs_data or self.recover or self.ranks_layers
 
     @property
     def ranks_layers(self) -> bool:
@@ -67,10 +54,12 @@ class Options:
     def step_budget(self) -> int | None:
         return self.recover_steps or (None if self.recover_minutes else DEFAULT_STEPS)
 
-
-def default_method(data: object) -> str:
-    return "asp" if data is None else "best"
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    def _first_to_need_text(self) -> str | None:
+        for name in ("recover", "sensitivity", "keep_dense"):
+            if getattr(self, name):
+                return flag(name)
+        if self.solver.needs_data:
+            return f"--method {self.method}"
+        if self.text_column or self.pair_column or self.samples or self.max_length:
+            return "An option for reading data"
+        return None

@@ -1,4 +1,4 @@
-"""ASP's channel permutation, from the architecture table. The dense model computes the same function after it."""
+"""ASP's channel permutation, from the family's row. The dense model computes the same function after it."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from sparsify.pruning.blocks import Encoder
+from sparsify.core.errors import InputError
+from sparsify.models.families import LinearRole
 from sparsify.pruning.channel_search import kept_magnitude, search_order
+from sparsify.pruning.network import Network
 
 # The Linears of a head that read the last hidden states, from the first of these that the model has.
 _HEAD_READERS = ("pooler.dense", "pre_classifier", "classifier.dense", "classifier", "qa_outputs")
@@ -34,7 +36,7 @@ class Permutation:
 
 @torch.no_grad()
 def permute(
-    encoder: Encoder,
+    network: Network,
     chosen: Collection[str],
     input_norms: Mapping[str, torch.Tensor],
     seed: int,
@@ -42,8 +44,13 @@ def permute(
 ) -> Permutation:
     """A weight's score is its magnitude, times its input's norm where `input_norms` has one."""
     generator = torch.Generator().manual_seed(seed)
-    sets = list(_inner_channels(encoder))
-    stream = _residual_channels(encoder) if residual else None
+    if not (permutable := network.family.permutable):
+        raise InputError(f"No channels of {type(network.model).__name__} are known to be free.", "Leave out --permute.")
+    try:
+        sets = list(_inner_channels(network))
+        stream = _residual_channels(network) if residual and "residual" in permutable else None
+    except AttributeError as error:
+        raise network.unfit(f"lacks a part that its family has ({error})") from error
     total = before = after = 0.0
     residual_order = None
     for channels in sets if stream is None else [*sets, stream]:
@@ -69,24 +76,38 @@ def permute(
     return Permutation(residual_order, before / (total or 1), after / (total or 1))
 
 
-def _inner_channels(encoder: Encoder) -> Iterator[Channels]:
-    """The MLP's channels, and the values' within each head."""
-    for half in encoder.halves:
-        writer = list(half.first.values())[-1]
-        yield Channels({half.last_name: half.last}, [(half.last.weight, 1), *_outputs(writer)], half.free_channels)
+def _inner_channels(network: Network) -> Iterator[Channels]:
+    """In each block, the values' channels within each head, and the MLP's."""
+    heads = network.model.config.num_attention_heads
+    for block in network.block_names:
+        if "values" in network.family.permutable:
+            yield _between(_linears(network, [block], "value"), _linears(network, [block], "attention_output"), heads)
+        if "mlp" in network.family.permutable:
+            yield _between(_linears(network, [block], "mlp_gate", "mlp_up"), _linears(network, [block], "mlp_down"), 1)
 
 
-def _residual_channels(encoder: Encoder) -> Channels | None:
+def _between(writers: dict[str, nn.Linear], readers: dict[str, nn.Linear], runs: int) -> Channels:
+    (reader,) = readers.values()
+    axes = [axis for writer in writers.values() for axis in _outputs(writer)]
+    return Channels(readers, [(reader.weight, 1), *axes], reader.in_features // runs)
+
+
+def _linears(network: Network, blocks: list[str], *roles: LinearRole) -> dict[str, nn.Linear]:
+    names = [f"{block}.{name}" for block in blocks for name in network.family.linears_in(*roles)]
+    return {name: network.model.get_submodule(name) for name in names}
+
+
+def _residual_channels(network: Network) -> Channels | None:
     """None for a bare encoder: its output is the stream itself, and nothing could put that back in order."""
-    model, base = encoder.model, encoder.model.base_model
+    model, base = network.model, network.model.base_model
     if model is base:
         return None
-    readers = {name: linear for half in encoder.halves for name, linear in half.first.items()}
+    readers = _linears(network, network.block_names, "query", "key", "value", "query_key_value", "mlp_gate", "mlp_up")
+    writers = _linears(network, network.block_names, "attention_output", "mlp_down")
+    in_embeddings = set(base.embeddings.modules())
+    norms = [module for module in base.modules() if isinstance(module, nn.LayerNorm) and module not in in_embeddings]
     axes = [(linear.weight, 1) for linear in readers.values()]
-    for half in encoder.halves:
-        axes += [*_outputs(half.last), *_outputs(half.enter), *_outputs(half.leave)]
-    if final_norm := getattr(getattr(base, "encoder", None), "ln", None):
-        axes += _outputs(final_norm)
+    axes += [axis for module in (*writers.values(), *norms) for axis in _outputs(module)]
     projection = getattr(base, "embeddings_project", None)
     axes += _outputs(projection) if projection else [(table, -1) for table in base.embeddings.parameters()]
     return Channels(readers, axes + _head_axes(model, projection is None), model.config.hidden_size)

@@ -1,7 +1,7 @@
 """Which layers' pruning moves the model's predictions most."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +10,11 @@ import torch
 from torch import nn
 
 from sparsify.data.batches import Batch
-from sparsify.models.task import Task
-from sparsify.pruning.blocks import Encoder
+from sparsify.pruning.calibration.calibration import Calibration
+from sparsify.pruning.calibration.importance import propagate_noise
+from sparsify.pruning.calibration.replay import Replay
 from sparsify.pruning.masks import mask_1d
-from sparsify.pruning.probing import propagate_noise
+from sparsify.pruning.network import Linears
 
 
 @dataclass(frozen=True)
@@ -22,29 +23,21 @@ class Sensitivity:
     share: float  # of the damage that pruning every layer is estimated to do
 
 
-def input_norms(encoder: Encoder, batches: Sequence[Batch]) -> dict[str, torch.Tensor]:
+def input_norms(calibration: Calibration) -> dict[str, torch.Tensor]:
     """The root mean square of each input of each Linear in the blocks."""
     squares: dict[str, Any] = defaultdict(float)
-    for batch in batches:
-        x = encoder.embed(batch)
-        for half in encoder.halves:
-            entered = half.enter(x)
-            inner = half.inner(entered, batch)
-            for name, rows in [*((name, entered) for name in half.first), (half.last_name, inner)]:
+    tokens: dict[str, int] = defaultdict(int)
+    for batch in calibration.probe:
+        replay = Replay(calibration.network, batch)
+        for block in calibration.blocks:
+            for name, call in replay.advance(block).items():
+                rows = batch.rows(call.input)
                 squares[name] += rows.square().sum(0)
-            x = half.leave(x + half.last(inner))
-    tokens = sum(int(batch.real.sum()) for batch in batches)
-    return {name: (total / tokens).sqrt() for name, total in squares.items()}
+                tokens[name] += len(rows)
+    return {name: (total / tokens[name]).sqrt() for name, total in squares.items()}
 
 
-def rank_layers(
-    encoder: Encoder,
-    task: Task,
-    batches: Sequence[Batch],
-    linears: Mapping[str, nn.Linear],
-    norms: Mapping[str, torch.Tensor],
-    seed: int,
-) -> list[Sensitivity]:
+def rank_layers(calibration: Calibration, linears: Linears, norms: Mapping[str, torch.Tensor]) -> list[Sensitivity]:
     """Most sensitive first, by a second-order estimate: one backward pass serves every layer at once.
 
     A layer's damage is the Fisher-weighted square of what its mask takes from each token's output.
@@ -52,7 +45,7 @@ def rank_layers(
     damage = dict.fromkeys(linears, 0.0)
 
     def count(name: str, batch: Batch, gradient: torch.Tensor) -> None:
-        damage[name] += gradient[batch.real].square().sum().item()
+        damage[name] += batch.rows(gradient).square().sum().item()
 
     def watch(name: str, given: torch.Tensor, output: torch.Tensor, batch: Batch) -> torch.Tensor:
         weight = linears[name].weight
@@ -62,6 +55,6 @@ def rank_layers(
         amount.register_hook(partial(count, name, batch))
         return output - amount * nn.functional.linear(given.detach(), removed)
 
-    propagate_noise(encoder, task, batches, linears, watch, seed)
+    propagate_noise(calibration, linears, watch)
     total = sum(damage.values()) or 1.0
     return [Sensitivity(name, damage[name] / total) for name in sorted(damage, key=damage.__getitem__, reverse=True)]

@@ -10,10 +10,10 @@ import torch
 from sparsify.core.progress import log
 from sparsify.data.batches import count_tokens, make_batches
 from sparsify.data.encoding import text_encoder
-from sparsify.data.examples import BUILTIN, Example, draw, suited_to
+from sparsify.data.examples import BUILTIN, Example, draw
 from sparsify.graph.analysis.inputs import TextInputs
 from sparsify.graph.probe import Case
-from sparsify.models.task import Task
+from sparsify.models.tasks import Task, guess_task
 from sparsify.models.tokenizer import load_tokenizer
 from sparsify.rewriting.options import Text
 
@@ -31,12 +31,12 @@ def text_cases(
     task: Task | None = None,
     trust_remote_code: bool = False,
 ) -> list[Case]:
-    inputs, task = TextInputs(graph), task or _guess_task(graph)
+    inputs, task = TextInputs(graph), task or guess_task([output.name for output in graph.outputs])
     if text.data == BUILTIN:
-        examples = suited_to(task.head, examples)
+        examples = task.adapt_builtin(examples)
     tokenizer = load_tokenizer(tokenizer_folder, trust_remote_code, words=isinstance(examples[0].text, tuple))
     limit = inputs.longest(positions)
-    encoder = text_encoder(tokenizer, task, limit, inputs.vocabulary, inputs.token_types, text.max_length)
+    encoder = text_encoder(tokenizer, task.layout, limit, inputs.vocabulary, inputs.token_types, text.max_length)
     features = encoder.encode(draw(examples, text.samples), None if text.samples else _TOKENS)
     if count_tokens(features) < _FEW_TOKENS:
         log.warning("There are only %d tokens to calibrate on. Expect less accuracy.", count_tokens(features))
@@ -45,9 +45,3 @@ def text_cases(
         arrays = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
         cases += [Case(feeds, tokens=mask.astype(np.bool_)) for feeds, mask in inputs.feeds(arrays, pad_id)]
     return cases
-
-
-def _guess_task(graph: gs.Graph) -> Task:
-    """It decides only how a pair of texts is joined."""
-    names = " ".join(output.name for output in graph.outputs)
-    return Task("question-answering" if "start" in names else "encoder" if "hidden" in names else "classification")

@@ -5,14 +5,16 @@ from sparsify import InputError
 from sparsify.data.batches import make_batches
 from sparsify.data.encoding import text_encoder
 from sparsify.data.examples import Columns, Example, read_examples
-from sparsify.models.task import Task
+from sparsify.models.tasks import HEADS
 from sparsify.models.tokenizer import load_tokenizer
 
 
 @pytest.fixture
 def encode(dense_bert):
     def run(head, examples, vocabulary=64, **options):
-        return text_encoder(load_tokenizer(dense_bert), Task(head), 192, vocabulary, **options).encode(examples)
+        return text_encoder(load_tokenizer(dense_bert), HEADS[head]().layout, 192, vocabulary, **options).encode(
+            examples
+        )
 
     return run
 

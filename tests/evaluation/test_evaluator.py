@@ -48,10 +48,10 @@ def embeddings(folder):
 @pytest.mark.parametrize(
     ("head", "label", "metric"),
     [
-        pytest.param("classification", partial(labelled_by, rows=ROWS), "accuracy", marks=pytest.mark.exhaustive),
+        ("classification", partial(labelled_by, rows=ROWS), "accuracy"),
         ("question-answering", question_answering, "f1"),
         ("token-classification", token_classification, "entity_f1"),
-        pytest.param("encoder", embeddings, "spearman", marks=pytest.mark.exhaustive),
+        ("encoder", embeddings, "spearman"),
     ],
 )
 def test_a_model_and_its_export_score_100_on_its_own_predictions(tmp_path, head, label, metric):

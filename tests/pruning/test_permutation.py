@@ -4,28 +4,28 @@ import pytest
 import torch
 
 import sparsify
-from sparsify.models.architectures import ARCHITECTURES
-from sparsify.models.heads import CLASS_SUFFIXES
-from sparsify.pruning.blocks import Encoder
+from sparsify.models.families import FAMILIES
+from sparsify.models.tasks import HEADS
+from sparsify.pruning.network import Network
 from sparsify.pruning.permutation import permute
 from tests.support.models import read_weights, save_tiny, tiny_model, write_weights
 
-CASES = [(model_type, head, {}) for model_type in ARCHITECTURES for head in CLASS_SUFFIXES]
+CASES = [(model_type, head, {}) for model_type in FAMILIES for head in HEADS]
 CASES += [("electra", "masked-lm", {"embedding_size": 64}), ("bert", "masked-lm", {"tie_word_embeddings": False})]
 
 
 @pytest.mark.parametrize(("model_type", "head", "options"), CASES)
 def test_the_dense_function_is_unchanged(model_type, head, options):
     original = tiny_model(model_type, head, **options).double()
-    encoder = Encoder(copy.deepcopy(original), ARCHITECTURES[model_type], [])
-    result = permute(encoder, encoder.linears, {}, seed=0)
+    network = Network(copy.deepcopy(original), FAMILIES[model_type], [])
+    result = permute(network, network.linears, {}, seed=0)
     assert result.kept_after > result.kept_before
     assert (result.residual_order is None) == (head == "encoder")
-    moved = [not torch.equal(x.weight, original.get_submodule(name).weight) for name, x in encoder.linears.items()]
+    moved = [not torch.equal(x.weight, original.get_submodule(name).weight) for name, x in network.linears.items()]
     assert sum(moved) == (8 if head == "encoder" else 12)
     ids = torch.randint(2, 64, (3, 20))
     mask = torch.arange(20) < torch.tensor([[20], [9], [1]])
-    torch.testing.assert_close(dict(encoder.model(ids, mask)), dict(original(ids, mask)), atol=1e-6, rtol=0)
+    torch.testing.assert_close(dict(network.model(ids, mask)), dict(original(ids, mask)), atol=1e-6, rtol=0)
 
 
 def test_the_saved_model_keeps_more_and_a_spare_pooler_follows(cli, tmp_path, other_texts):

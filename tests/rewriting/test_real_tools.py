@@ -10,7 +10,7 @@ from foreign_graphs import VARIANTS, export_by_script, optimised
 
 import sparsify
 from sparsify.graph.target import FIRST_PARSED, Target
-from sparsify.models.architectures import ARCHITECTURES
+from sparsify.models.families import FAMILIES
 from tests.exporting.test_exporter import padded_batch
 from tests.support.encoders import assert_close, operators, run
 from tests.support.models import BLOCKS, HIDDEN, tiny_model
@@ -45,9 +45,9 @@ def test_an_optimised_graph_builds_after_a_rewrite_with_attention_fused(plain, t
     assert [each.name for each in pruned.skipped if "classifier" in each.name]
     report = report_on(pruned.output)
     assert (report.attention.fused, report.attention.blocks) == (BLOCKS, BLOCKS)
-    architecture = ARCHITECTURES[model_type]
-    blocks = f"model.{architecture.base}.{architecture.block.path}"
-    names = {f"{blocks}.{index}.{part}" for index in range(BLOCKS) for part in architecture.block.projections}
+    family = FAMILIES[model_type]
+    blocks = f"model.{family.base}.{family.blocks}"
+    names = {f"{blocks}.{index}.{part}" for index in range(BLOCKS) for part in family.linears}
     assert {row.name for row in report.layers if row.is_2_4 and row.verdict == "undecided"} == names
 
 

@@ -1,4 +1,4 @@
-"""Tiny checkpoints with seeded random weights, one for each architecture and head."""
+"""Tiny checkpoints with seeded random weights, one for each family and head."""
 
 import json
 import string
@@ -8,8 +8,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from sparsify.models.architectures import ARCHITECTURES
-from sparsify.models.heads import CLASS_SUFFIXES
+from sparsify.models.families import FAMILIES
+from sparsify.models.tasks import HEADS
 
 BLOCKS = 2
 HIDDEN = 64
@@ -28,7 +28,7 @@ def tiny_model(model_type="bert", head="encoder", hidden=HIDDEN, intermediate=12
     settings = {"vocab_size": 64, "max_position_embeddings": POSITIONS, "pad_token_id": 1, "initializer_range": 0.1}
     if head.endswith("classification"):
         settings["num_labels"] = 3
-    model_class = getattr(transformers, ARCHITECTURES[model_type].class_prefix + CLASS_SUFFIXES[head])
+    model_class = getattr(transformers, FAMILIES[model_type].class_prefix + HEADS[head].class_suffix)
     torch.manual_seed(seed)
     model = model_class(model_class.config_class(**sizes | settings | overrides)).eval()
     for parameter in model.parameters():

@@ -9,7 +9,7 @@ from sparsify.cli.views.parts import show_notes, show_skipped
 from sparsify.reporting.cells import dimensions
 
 if TYPE_CHECKING:
-    from sparsify.checking import CheckResult
+    from sparsify.checking.checker import CheckResult
     from sparsify.evaluation.evaluator import EvalResult
     from sparsify.pruning.pruner import PruneResult
 

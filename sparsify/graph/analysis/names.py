@@ -6,7 +6,7 @@ import onnx_graphsurgeon as gs
 
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.weights import WeightUse
-from sparsify.models.architectures import ARCHITECTURES
+from sparsify.models.families import FAMILIES
 
 # Joins the modules of a weight that stacks several of one shape along its outputs.
 MERGED = "+"
@@ -57,7 +57,8 @@ def _query_key_value(attention: gs.Node, constants: Constants) -> list[str]:
     if node.op not in ("MatMul", "Gemm") or node.inputs[1] not in constants:
         return []
     following = revealed_module(WeightUse(node, 1, -2, -1), constants) or ""
-    for projections in (architecture.block.projections for architecture in ARCHITECTURES.values()):
-        if following.endswith(f".{projections.attention_output}"):
-            return [following.removesuffix(projections.attention_output) + name for name in projections[:3]]
+    for family in FAMILIES.values():
+        for output in family.linears_in("attention_output"):
+            if following.endswith(f".{output}"):
+                return [following.removesuffix(output) + name for name in family.linears_in("query", "key", "value")]
     return []

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from sparsify.core.errors import InputError
 from sparsify.core.outputs import absolute
-from sparsify.models.architectures import ARCHITECTURES
+from sparsify.models.families import FAMILIES
 from sparsify.native.cusparselt import shape_refusal
 
 SQUARE = "square"
 _SIDES = range(1024, 10_241, 1024)
 _TOKENS = (128, 512, 2048, 8192, 32_768)
-_ATTENTION_INPUTS = tuple({f".{name}" for each in ARCHITECTURES.values() for name in each.block.projections[:3]})
+_ATTENTION_INPUTS = tuple(
+    {f".{name}" for each in FAMILIES.values() for name in each.linears_in("query", "key", "value")}
+)
 
 
 class Case(NamedTuple):

@@ -1,0 +1,1 @@
+"""Whether a checkpoint or an ONNX file is 2:4."""

@@ -1,0 +1,102 @@
+"""Labels and scores as people write them, for the tasks that share them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.progress import log
+from sparsify.data.examples import Example
+from sparsify.models.files import MOST_LABELS
+
+_PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def label_names(config: dict[str, Any], count: int) -> list[str]:
+    if count > MOST_LABELS:
+        raise InputError(f"The model has {count} labels, past the limit of {MOST_LABELS:,}.", "Export it again.")
+    names = config.get("id2label") or {}
+    return [str(names.get(str(index), f"LABEL_{index}")) for index in range(count or len(names) or 2)]
+
+
+def labelled(examples: Sequence[Example], no_label: float | None = None) -> list[Example]:
+    """Those that have a label. `no_label` is a number that stands for none."""
+    found = [each for each in examples if each.label is not None]
+    if no_label is not None:
+        found = [each for each in found if as_number(each.label) != no_label]
+    if found and (missing := len(examples) - len(found)):
+        log.warning("%d of %d rows have no label, and are left out of the score.", missing, len(examples))
+    return found
+
+
+class Classes:
+    """Labels are the model's names if all of them are. Otherwise a number is a class's index."""
+
+    def __init__(self, names: Sequence[str], labels: Sequence[Any]) -> None:
+        self._names = names
+        self._by_name = {label_key(name): index for index, name in enumerate(names)}
+        self.named = all(label_key(label) in self._by_name for label in labels)
+
+    def index(self, label: Any, example: Example) -> int:
+        number = as_number(label)
+        if label_key(label) in self._by_name and (self.named or number is None):
+            return self._by_name[label_key(label)]
+        if number is not None and number.is_integer() and 0 <= number < len(self._names):
+            return int(number)
+        raise InputError(
+            f"Row {example.row} has the label {label!r}, which the model does not have.",
+            f"Use its names ({name_some(self._names, 12)}), or numbers from 0 to {len(self._names) - 1}.",
+        )
+
+
+def label_key(label: Any) -> str:
+    """A spreadsheet or pandas can write the name 1 as 1.0, and macOS an accent apart from its letter."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFC", str(label)).strip().casefold())
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        number = float({"true": "1", "false": "0"}.get(label_key(value), label_key(value)).replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def read_scores(examples: Sequence[Example]) -> dict[int, float]:
+    """1,234 is a decimal only where other rows have decimal commas, and 1.234 only where none has."""
+    written = {example.row: example.label.strip() for example in examples if isinstance(example.label, str)}
+    unsure = {row: text for row, text in written.items() if _PERHAPS_THOUSANDS.fullmatch(text)}
+    scores = {example.row: _score(example) for example in examples}
+    mark = "," if any("," in text for row, text in written.items() if row not in unsure) else "."
+    for row, text in unsure.items():
+        if mark not in text:
+            raise InputError(
+                f"Row {row} has the score {text!r}, whose mark could be a decimal one, or could part thousands.",
+                "Write every score with a decimal point, and with no mark between thousands.",
+            )
+    return scores
+
+
+def _score(example: Example) -> float:
+    if (number := as_number(example.label)) is None:
+        raise InputError(
+            f"Row {example.row} has the score {example.label!r}, which is not a number.",
+            "Mend it, or name another column with --label-column.",
+        )
+    return number
+
+
+def spearman(predicted: Sequence[float], truth: Sequence[float]) -> float:
+    if len(set(truth)) < 2:
+        raise InputError("All scores in the data are equal, so they have no ranking.", "Give rows that differ.")
+    return 100 * float(np.corrcoef(_ranks(predicted), _ranks(truth))[0, 1]) if len(set(predicted)) > 1 else 0.0
+
+
+def _ranks(values: Sequence[float]) -> np.ndarray:
+    """Equal values share their mean rank."""
+    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[place]

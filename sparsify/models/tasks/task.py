@@ -1,0 +1,121 @@
+"""The base of every task. Its defaults are those of a head with one output, `logits`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+from sparsify.data.examples import Example, as_single_texts
+from sparsify.data.layout import TextLayout
+from sparsify.models.families import Family
+from sparsify.models.tasks.distances import Distance, KullbackLeibler
+
+if TYPE_CHECKING:
+    import torch
+
+    from sparsify.data import batches
+
+Tensor: TypeAlias = "torch.Tensor"
+Batch: TypeAlias = "batches.Batch"
+Outputs = Mapping[str, Tensor]  # by transformers' names
+GraphShapes = Mapping[str, Sequence[int | str | None]]  # of an ONNX file's outputs
+Predictions = Mapping[int, list[Any]]  # by row, with an entry for each of the row's sequences
+
+TASKS: list[type["Task"]] = []
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    head: ClassVar[str]  # its name in results
+    class_suffix: ClassVar[str]  # of transformers' classes
+    weight_prefixes: ClassVar[tuple[str, ...]] = ()  # of the head's keys in a checkpoint
+    precedence: ClassVar[int] = 0  # where files fit several heads, the lowest is taken
+    is_fine_tuned: ClassVar[bool] = True  # if not, configs often name it where its weights were dropped
+    output_hint: ClassVar[str | None] = None  # a word that graphs have in the names of its outputs
+    by_token: ClassVar[bool] = False  # whether the outputs' second axis is the sequence
+    chooses_by_argmax: ClassVar[bool] = True  # whether the largest logit is its prediction
+    distance: ClassVar[Distance] = KullbackLeibler()
+    wanted_labels: ClassVar[str | None] = "labels"  # what the data must hold for a score, if anything
+    lower_is_better: ClassVar[bool] = False
+
+    labels: Sequence[str] = ()
+
+    def __init_subclass__(cls) -> None:
+        TASKS.append(cls)
+
+    # Which models have it.
+
+    @classmethod
+    def has_weights(cls, family: Family, keys: Collection[str]) -> bool:
+        return holds(keys, *cls.weight_prefixes)
+
+    @classmethod
+    def is_likely(cls, family: Family, keys: Collection[str]) -> bool:
+        """For a checkpoint whose config does not name its head."""
+        return cls.has_weights(family, keys)
+
+    @classmethod
+    @abstractmethod
+    def find_outputs(cls, shapes: GraphShapes, vocabulary: int) -> dict[str, str] | None:
+        """The graph's output for each of transformers' names, if it has this head."""
+
+    @classmethod
+    def suits(cls, config: dict[str, Any], label_count: int) -> bool:
+        return True
+
+    @classmethod
+    def read(cls, folder: Path, config: dict[str, Any], label_count: int) -> Self:
+        return cls()
+
+    # Its inputs.
+
+    @property
+    def layout(self) -> TextLayout:
+        return TextLayout()
+
+    def adapt_builtin(self, questions: Sequence[Example]) -> Sequence[Example]:
+        """The built-in text is questions with their passages."""
+        return as_single_texts(questions)
+
+    def doubt_about(self, example: Example) -> str | None:
+        """A warning, if such data will calibrate it poorly."""
+        return None
+
+    # Its outputs.
+
+    @abstractmethod
+    def signal(self, outputs: Outputs, batch: Batch) -> Tensor:
+        """What `distance` compares: a row for each thing that the model predicts, and none for padding."""
+
+    @classmethod
+    def top_choices(cls, outputs: Outputs, real: Tensor) -> "torch.Tensor | None":
+        """What the head would choose, if it chooses. `real` is false at padding."""
+        if outputs["logits"].shape[-1] == 1:
+            return None
+        top = outputs["logits"].argmax(-1)
+        return top[real] if cls.by_token else top
+
+    @abstractmethod
+    def predict(self, outputs: Outputs, batch: Batch) -> Iterable[Any]:
+        """A prediction for each sequence."""
+
+    # Its score.
+
+    @abstractmethod
+    def read_labels(self, examples: Sequence[Example]) -> dict[int, Any]:
+        """By row. Empty if the data has none."""
+
+    @abstractmethod
+    def score(self, predictions: Predictions, truth: Mapping[int, Any]) -> dict[str, float]:
+        """From 0 to 100 unless it is a loss, with the headline first."""
+
+
+def holds(keys: Collection[str], *prefixes: str) -> bool:
+    return any(key.startswith(prefixes) for key in keys)
+
+
+def logits_width(shapes: GraphShapes, rank: int) -> int | None:
+    """None unless the graph has logits of this rank and a fixed width."""
+    shape = shapes.get("logits", ())
+    return shape[-1] if len(shape) == rank and isinstance(shape[-1], int) else None

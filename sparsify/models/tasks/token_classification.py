@@ -1,0 +1,110 @@
+"""A tag for each word: named entities, or parts of speech."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self
+
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.progress import log
+from sparsify.data.examples import Example, parse_list
+from sparsify.models.families import Family
+from sparsify.models.tasks.classification import has_lone_classifier
+from sparsify.models.tasks.labels import Classes, as_number, label_names, labelled
+from sparsify.models.tasks.task import Batch, GraphShapes, Outputs, Predictions, Task, Tensor, holds, logits_width
+
+_PREFIXED = re.compile(r"^[BIESLU][-_]")
+
+
+class TokenClassification(Task):
+    head = "token-classification"
+    class_suffix = "ForTokenClassification"
+    weight_prefixes = ("classifier.weight",)
+    precedence = 1
+    by_token = True
+
+    @classmethod
+    def is_likely(cls, family: Family, keys: Collection[str]) -> bool:
+        # BERT's classifier reads the pooler if it labels texts, and needs none if it labels tokens.
+        return has_lone_classifier(keys) and not (family.base == "bert" and holds(keys, "bert.pooler.", "pooler."))
+
+    @classmethod
+    def find_outputs(cls, shapes: GraphShapes, vocabulary: int) -> dict[str, str] | None:
+        width = logits_width(shapes, rank=3)
+        return {"logits": "logits"} if width is not None and width < vocabulary else None
+
+    @classmethod
+    def read(cls, folder: Path, config: dict[str, Any], label_count: int) -> Self:
+        return cls(label_names(config, label_count))
+
+    def signal(self, outputs: Outputs, batch: Batch) -> Tensor:
+        return outputs["logits"][batch.real]
+
+    def predict(self, outputs: Outputs, batch: Batch) -> Iterable[Any]:
+        """A word takes the tag of its first token."""
+        for feature, choices in zip(batch.features, outputs["logits"].argmax(-1).tolist(), strict=True):
+            tags: dict[int, str] = {}
+            for word, choice in zip(feature.encoding.word_ids, choices, strict=False):
+                if word is not None:
+                    tags.setdefault(word, self.labels[choice])
+            yield tags
+
+    def read_labels(self, examples: Sequence[Example]) -> dict[int, Any]:
+        examples, rows = labelled(examples), {}
+        for example in examples:
+            tags = rows[example.row] = parse_list(example.label)
+            if not isinstance(example.text, tuple) or not isinstance(tags, list) or len(tags) != len(example.text):
+                raise InputError(
+                    f"Row {example.row} does not have one tag for each word.",
+                    "Give the columns tokens and tags, as lists of one length.",
+                )
+        classes = Classes(self.labels, [tag for tags in rows.values() for tag in tags])
+        if not classes.named and any(as_number(tag) is not None for tags in rows.values() for tag in tags):
+            log.warning("Numeric tags are read in the model's order: %s.", name_some(self.labels, 12))
+        return {each.row: [self.labels[classes.index(tag, each)] for tag in rows[each.row]] for each in examples}
+
+    def score(self, predictions: Predictions, truth: Mapping[int, Any]) -> dict[str, float]:
+        golds = list(truth.values())
+        tags = [[predictions[row][0].get(word, "O") for word in range(len(gold))] for row, gold in truth.items()]
+        if any(_PREFIXED.match(label) for label in self.labels):
+            return entity_scores(_of_labelled_kinds(tags, golds), golds)
+        # Parts of speech, or labels without names: nothing says which words are entities.
+        pairs = (pair for row in zip(tags, golds, strict=True) for pair in zip(*row, strict=True))
+        return {"word_accuracy": 100 * fmean(ours == gold for ours, gold in pairs)}
+
+
+def _of_labelled_kinds(predicted: list[list[str]], truth: Sequence[Sequence[str]]) -> list[list[str]]:
+    """A type that the data never labels, such as CoNLL's MISC elsewhere, cannot be judged right or wrong."""
+    given, labelled = ({kind for tags in side for _, _, kind in _entities(tags)} for side in (predicted, truth))
+    if not (unjudged := given - labelled) or not labelled:
+        return predicted
+    log.warning("The data labels no %s entity, so such predictions are not scored.", " or ".join(sorted(unjudged)))
+    return [["O" if _PREFIXED.sub("", tag, count=1) in unjudged else tag for tag in tags] for tags in predicted]
+
+
+def entity_scores(predicted: Sequence[Sequence[str]], truth: Sequence[Sequence[str]]) -> dict[str, float]:
+    """CoNLL's: an entity counts if its span and type are both right."""
+    found, real = (
+        {(row, *span) for row, tags in enumerate(side) for span in _entities(tags)} for side in (predicted, truth)
+    )
+    right = 100 * len(found & real)
+    return {
+        "entity_f1": 2 * right / (len(found) + len(real) or 1),
+        "precision": right / (len(found) or 1),
+        "recall": right / (len(real) or 1),
+    }
+
+
+def _entities(tags: Sequence[str]) -> list[tuple[int, int, str]]:
+    """Reads IOB, IOBES and BILOU. A tag without a prefix covers one word."""
+    spans: list[tuple[int, int, str]] = []
+    open_kind = None
+    for place, tag in enumerate(tags):
+        prefix, kind = (tag[0], tag[2:]) if _PREFIXED.match(tag) else ("S", tag)
+        if prefix in "IEL" and kind == open_kind:
+            spans[-1] = spans[-1][0], place, kind
+        elif tag != "O":
+            spans.append((place, place, kind))
+        open_kind = kind if prefix in "BI" else None
+    return spans

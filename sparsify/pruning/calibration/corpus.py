@@ -1,0 +1,151 @@
+"""The texts that pruning learns from: a seeded sample, with a slice held out to judge recovery."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from sparsify.core.errors import InputError
+from sparsify.core.launch import launched_processes
+from sparsify.core.progress import log
+from sparsify.data.batches import Batch, count_tokens, make_batches
+from sparsify.data.encoding import Feature, TextEncoder
+from sparsify.data.examples import BUILTIN, Columns, Example, draw, read_examples
+from sparsify.models.tasks import Task
+from sparsify.pruning.calibration.rewording import reworded
+from sparsify.pruning.options import PruneOptions
+
+_TOKENS_BEFORE_RECOVERY = 131_072  # for a method that learns by heart, a token does more than in the training after it
+_PROBE_TOKENS = 6144
+_HELD_OUT_TOKENS = 8192
+_MOST_TOKENS = 2_000_000
+_FEW_TOKENS = 8192
+BATCH_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class DataUsed:
+    source: str
+    examples: int
+    tokens: int
+    added_tokens: int  # built-in and reworded text
+    held_out_tokens: int
+
+
+@dataclass(frozen=True)
+class Corpus:
+    calibration: list[Batch]
+    probe: list[Batch]  # a small part of the calibration texts, for the passes that go backward
+    training: list[Batch]
+    held_out: list[Batch]
+    used: DataUsed
+
+
+def make_corpus(
+    examples: Sequence[Example], task: Task, encoder: TextEncoder, options: PruneOptions, embeddings: torch.Tensor
+) -> Corpus:
+    """The batches are made on the device of the model's `embeddings`."""
+    if options.data == BUILTIN:
+        examples = task.adapt_builtin(examples)
+    method = options.solver
+    sample = draw(examples, options.samples, options.seed)
+    budget = None if options.samples else _MOST_TOKENS if options.recover else method.calibration_tokens
+    own = encoder.encode(sample, budget)
+    if count_tokens(own) < _FEW_TOKENS:
+        log.warning(
+            "There are only %d texts, of %d tokens. With so few samples, expect less accuracy.",
+            len(sample),
+            count_tokens(own),
+        )
+    if doubt := task.doubt_about(sample[0]):
+        log.warning("%s", doubt)
+
+    special_ids = set(encoder.tokenizer.all_special_ids)
+    calibration = own
+    added: list[Feature] = []
+    training: list[Feature] = []
+    held_out: list[Feature] = []
+    if options.recover:
+        own, held_out = _hold_out(own)
+        wide = method.learns_by_heart and not options.samples
+        if options.samples:
+            calibration = own
+        else:
+            calibration = _take(own, _TOKENS_BEFORE_RECOVERY if wide else method.calibration_tokens)
+        copies = reworded(own, embeddings, special_ids, options.seed)
+        if wide:
+            added = _more_text(calibration, copies, task, encoder, options)
+        training = own[len(calibration) :] if method.learns_by_heart else own
+        wanted = min(_MOST_TOKENS, (options.step_budget or _MOST_TOKENS) * launched_processes() * BATCH_TOKENS)
+        training = training + _take(copies, wanted - count_tokens(training))
+    elif method.learns_by_heart:
+        calibration = _with_repeats_reworded(own, embeddings, special_ids, options.seed)
+
+    def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
+        return make_batches(part, tokens, encoder.tokenizer.pad_token_id or 0, embeddings.device)
+
+    rows = len({feature.example.row for feature in calibration})
+    return Corpus(
+        batches(calibration + added, 2 * BATCH_TOKENS),
+        batches(_take(own, _PROBE_TOKENS)),
+        batches(training),
+        batches(held_out),
+        DataUsed(str(options.data), rows, *map(count_tokens, (calibration, added, held_out))),
+    )
+
+
+def _more_text(
+    own: list[Feature], copies: Iterable[Feature], task: Task, encoder: TextEncoder, options: PruneOptions
+) -> list[Feature]:
+    """Where the data runs short: the built-in text, then reworded copies. Neither outweighs the data itself."""
+    tokens = count_tokens(own)
+    room = _TOKENS_BEFORE_RECOVERY - tokens
+    general = []
+    if room > 0 and options.data != BUILTIN:
+        general = encoder.encode(task.adapt_builtin(read_examples(BUILTIN, Columns())), min(room, tokens))
+    return general + _take(copies, min(room - count_tokens(general), tokens))
+
+
+def _with_repeats_reworded(
+    features: list[Feature], embeddings: torch.Tensor, special_ids: set[int], seed: int
+) -> list[Feature]:
+    """A context that comes again with another question teaches little, and would be learnt by heart."""
+    first_rows = {_subject(feature): feature.example.row for feature in reversed(features)}
+    firsts = set(first_rows.values())
+    if all(feature.example.row in firsts for feature in features):
+        return features
+    copies = reworded(features, embeddings, special_ids, seed)
+    return [own if own.example.row in firsts else copy for own, copy in zip(features, copies, strict=False)]
+
+
+def _subject(feature: Feature) -> object:
+    return feature.example.pair or feature.example.text
+
+
+def _take(features: Iterable[Feature], tokens: int) -> list[Feature]:
+    """The first features, up to the one that reaches `tokens`."""
+    taken = []
+    remaining = iter(features)
+    while tokens > 0 and (feature := next(remaining, None)):
+        taken.append(feature)
+        tokens -= len(feature.ids)
+    return taken
+
+
+def _hold_out(features: list[Feature]) -> tuple[list[Feature], list[Feature]]:
+    """A tenth of the tokens. Questions on one context stay together, or the slice would not be new text."""
+
+    def subject(feature: Feature) -> object:
+        return feature.example.cut_from or _subject(feature)
+
+    groups: dict[object, list[Feature]] = defaultdict(list)
+    for feature in features:
+        groups[subject(feature)].append(feature)
+    if len(groups) < 2:
+        raise InputError("--recover needs two different texts or more, to hold one out.", "Give more data.")
+    wanted = min(_HELD_OUT_TOKENS, count_tokens(features) // 10)
+    held_out = groups.popitem()[1]
+    while count_tokens(held_out) < wanted and len(groups) > 1:
+        held_out += groups.popitem()[1]
+    return [feature for feature in features if subject(feature) in groups], held_out

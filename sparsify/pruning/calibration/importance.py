@@ -1,0 +1,83 @@
+"""How the model's predictions depend on each layer's output, found by back-propagating noise. It needs no labels."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from sparsify.core.progress import step
+from sparsify.data.batches import Batch
+from sparsify.pruning.calibration.calibration import Calibration
+from sparsify.pruning.calibration.statistics import Gram, mirrored
+from sparsify.pruning.network import Linears, Network, replacing_forward
+
+# Softens confident predictions, whose gradients would otherwise vanish and leave a few texts to speak for all.
+_TEMPERATURE = 2.0
+
+# Gets a layer's name, input and output, and the batch. It may return another output.
+Watcher = Callable[[str, torch.Tensor, torch.Tensor, Batch], torch.Tensor | None]
+Importance = Callable[[str], torch.Tensor]  # from a layer's name to the Fisher matrix of its outputs
+
+
+def propagate_noise(calibration: Calibration, linears: Linears, watch: Watcher) -> None:
+    """Send back gradients whose outer products sum to the Fisher matrix of the predictions."""
+    network, task = calibration.network, calibration.task
+    generator = torch.Generator().manual_seed(calibration.seed)
+
+    def hook(name: str, batch: Batch, _module: nn.Module, args: Any, output: torch.Tensor) -> torch.Tensor | None:
+        # A Linear may also be called on a table of positions, which does not depend on the tokens.
+        return watch(name, args[0], output, batch) if output.requires_grad else None
+
+    for batch in calibration.probe:
+        with ExitStack() as stack, torch.enable_grad():
+            stack.enter_context(_recomputing(network))
+            for name, linear in linears.items():
+                stack.enter_context(linear.register_forward_hook(partial(hook, name, batch)))
+            rows = task.signal(network(batch), batch)
+            noise = torch.randn(rows.shape, generator=generator).to(rows.device)
+            rows.backward(task.distance.fisher_noise(rows.detach(), noise, _TEMPERATURE))
+
+
+@contextmanager
+def output_importance(calibration: Calibration, linears: Linears) -> Iterator[Importance]:
+    """The matrices wait in temporary files: in memory they would grow with depth."""
+    with tempfile.TemporaryDirectory(prefix="sparsify-") as scratch:
+        files = {name: Path(scratch, f"{index}.npy") for index, name in enumerate(linears)}
+
+        def read(name: str) -> torch.Tensor:
+            return torch.from_numpy(np.load(files[name])).to(linears[name].weight.device)
+
+        def add(name: str, batch: Batch, gradient: torch.Tensor) -> None:
+            gram = Gram(gradient.shape[-1], gradient.device)
+            if files[name].exists():
+                gram.upper = read(name)
+            gram.add(batch.rows(gradient))
+            np.save(files[name], gram.upper.cpu().numpy())
+
+        def watch(name: str, _input: torch.Tensor, output: torch.Tensor, batch: Batch) -> None:
+            output.register_hook(partial(add, name, batch))
+
+        with step("Finding what the predictions depend on"):
+            propagate_noise(calibration, linears, watch)
+        yield lambda name: mirrored(read(name))
+
+
+@contextmanager
+def _recomputing(network: Network) -> Iterator[None]:
+    """Keep only each block's input for the backward pass, so that activations do not pile up with depth."""
+
+    def tracked(_module: nn.Module, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
+        return output.detach().requires_grad_()
+
+    with ExitStack() as stack:
+        for block in network.blocks:
+            stack.enter_context(replacing_forward(block, partial(checkpoint, block.forward, use_reentrant=False)))
+        stack.enter_context(network.model.get_input_embeddings().register_forward_hook(tracked))
+        yield

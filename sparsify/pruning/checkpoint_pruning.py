@@ -1,0 +1,153 @@
+"""Loads a model, takes it through one-shot pruning and recovery, and writes it."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sparsify.core.digests import digest, digest_text
+from sparsify.core.errors import OUR_FAULT, GateError
+from sparsify.core.layers import Linear, Skipped
+from sparsify.core.pattern import judge
+from sparsify.core.progress import log, step
+from sparsify.core.selection import Selection
+from sparsify.core.version import __version__
+from sparsify.data.encoding import text_encoder
+from sparsify.data.examples import Example, data_path
+from sparsify.evaluation.drift import Drift, drift_between, take_snapshot
+from sparsify.models.checkpoint import Checkpoint, role_of
+from sparsify.models.loading import load_model, task_of
+from sparsify.models.samples import Samples, load_samples
+from sparsify.models.saving import save_copy
+from sparsify.models.tokenizer import load_tokenizer
+from sparsify.pruning.calibration.calibration import Calibration
+from sparsify.pruning.calibration.corpus import Corpus, DataUsed, make_corpus
+from sparsify.pruning.network import Network
+from sparsify.pruning.one_shot import OneShot, prune_one_shot
+from sparsify.pruning.options import PruneOptions
+from sparsify.pruning.planning import plan
+from sparsify.pruning.recovery.distillation import Distiller
+from sparsify.pruning.recovery.processes import Processes
+from sparsify.pruning.recovery.resume import ResumeFolder
+from sparsify.pruning.recovery.training import Recovery, recover
+
+
+@dataclass(frozen=True)
+class PrunedModel:
+    layers: list[Linear]
+    skipped: list[Skipped]
+    drift: Drift
+    data: DataUsed | None
+    one_shot: OneShot
+    recovery: Recovery | None
+
+
+@dataclass
+class CheckpointPruning:
+    checkpoint: Checkpoint
+    options: PruneOptions
+    selection: Selection
+    output: Path
+    processes: Processes
+    trust_remote_code: bool
+    resume: ResumeFolder | None = None
+
+    @torch.no_grad()
+    def run(self, examples: Sequence[Example], folder: Path | None) -> PrunedModel:
+        """Writes the model into `folder`, which only the leader has."""
+        checkpoint, options = self.checkpoint, self.options
+        with step(f"Loading {checkpoint.source}"):
+            model = load_model(checkpoint, self.trust_remote_code, fused_attention=options.reads_data)
+            weights, skipped = plan(checkpoint, model, self.selection)
+            samples = load_samples(checkpoint, model, self.trust_remote_code)
+            dense = take_snapshot(model, checkpoint.head, samples)
+        facts, used, recovery = OneShot(), None, None
+        if options.solver.prune_weight and not (options.reads_data or options.permute):
+            with step(f"Pruning {len(weights)} layers"):
+                for weight in weights.values():
+                    options.solver.prune_weight(weight)
+        else:
+            facts, used, recovery = self._prune_in_blocks(model, list(weights), samples, examples)
+        skipped += [Skipped(name, "among the most sensitive, so kept dense") for name in facts.kept_dense]
+        layers = [self._verified(name, model) for name in weights if name not in facts.kept_dense]
+        drift = drift_between(dense, take_snapshot(model, checkpoint.head, samples), samples, facts.residual_order)
+        if folder is not None:
+            with step("Saving"):
+                save_copy(checkpoint, self._tensors_to_save(model, facts), folder, self.trust_remote_code)
+        return PrunedModel(layers, skipped, drift, used, facts, recovery)
+
+    def finish(self) -> None:
+        """Call once the output is in place."""
+        if self.resume is not None:
+            self.resume.remove()
+
+    def _prune_in_blocks(
+        self, model: Any, chosen: list[str], samples: Samples, examples: Sequence[Example]
+    ) -> tuple[OneShot, DataUsed | None, Recovery | None]:
+        options, processes = self.options, self.processes
+        if processes.device.type != "cpu":
+            log.info("Working on %s.", processes.device)
+        student = Network(model.to(processes.device), self.checkpoint.family, samples.names)
+        weights = {name: model.get_submodule(name).weight for name in chosen}
+        calibration, corpus = self._read(student, samples, examples) if options.reads_data else (None, None)
+        one_shot = partial(prune_one_shot, student, weights, options, samples, calibration)
+        recovery = None
+        if calibration and corpus and options.recover:
+            teacher = Network(copy.deepcopy(model), self.checkpoint.family, samples.names)
+            facts = processes.from_leader(self._resumable(one_shot, model) if processes.leads else OneShot())
+            processes.copy_from_leader(model.parameters())
+            pruned, rate = set(chosen) - set(facts.kept_dense), options.solver.recovery_rate
+            distiller = Distiller(student, teacher, calibration.task, pruned, facts.residual_order, rate, processes)
+            recovery = recover(distiller, corpus, options, processes, self.resume)
+        else:
+            facts = one_shot()
+        model.cpu()
+        return facts, corpus.used if corpus else None, recovery
+
+    def _resumable(self, one_shot: Callable[[], OneShot], model: Any) -> OneShot:
+        self.resume = ResumeFolder(self.output, self._fingerprint())
+        if saved := self.resume.load("one-shot"):
+            log.info("Resuming from %s.", self.resume.path)
+            model.load_state_dict(saved["weights"])
+            return OneShot.from_dict(saved["facts"])
+        facts = one_shot()
+        self.resume.save("one-shot", {"weights": model.state_dict(), "facts": asdict(facts)})
+        return facts
+
+    def _read(self, network: Network, samples: Samples, examples: Sequence[Example]) -> tuple[Calibration, Corpus]:
+        options, task = self.options, task_of(self.checkpoint, network.model)
+        tokenizer = load_tokenizer(
+            self.checkpoint.tokenizer_folder, self.trust_remote_code, words=isinstance(examples[0].text, tuple)
+        )
+        embeddings = network.model.get_input_embeddings().weight
+        encoder = text_encoder(
+            tokenizer, task.layout, samples.longest, len(embeddings), samples.token_types, options.max_length
+        )
+        corpus = make_corpus(examples, task, encoder, options, embeddings)
+        return Calibration(network, task, corpus.calibration, corpus.probe, options.seed), corpus
+
+    def _fingerprint(self) -> str:
+        files = [*self.checkpoint.all_files, data_path(str(self.options.data))]
+        options = replace(self.options, device="auto")  # the work can go on on another
+        return digest_text(repr([__version__, digest(files), options, self.selection.verdicts]))
+
+    def _verified(self, name: str, model: Any) -> Linear:
+        weight = model.get_submodule(name).weight
+        is_2_4, reason = judge(weight.numpy(), reduction_axis=1, output_axis=0)
+        if not is_2_4:
+            raise GateError(f"{name} is not 2:4 after pruning: {reason}.", OUR_FAULT)
+        key = self.checkpoint.keys.get(f"{name}.weight")  # a tied weight is stored under its twin's key
+        dtype = self.checkpoint.files[key].tensors[key].dtype if key else weight.dtype
+        return Linear(name, role_of(name), tuple(weight.shape), str(dtype).removeprefix("torch."), is_2_4, reason)
+
+    def _tensors_to_save(self, model: Any, facts: OneShot) -> dict[str, torch.Tensor]:
+        tensors = model.state_dict()
+        for name, key in self.checkpoint.keys.items() if facts.residual_order else ():
+            # Another head could load a pooler that this one does not use.
+            if name not in tensors and name.endswith("pooler.dense.weight"):
+                tensors[name] = self.checkpoint.files[key].tensors[key][:, facts.residual_order]
+        return tensors

@@ -1,0 +1,1 @@
+"""`--recover`: training a pruned model towards its dense original."""
