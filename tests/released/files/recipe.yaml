@@ -1,0 +1,4 @@
+model: model
+data: texts.jsonl
+eval_data: dev.jsonl
+backend: trtexec
