@@ -8,9 +8,8 @@ from sparsify.core.manifest import Result, installed_version
 from sparsify.core.progress import step
 from sparsify.core.version import __version__
 from sparsify.engine import machine
-from sparsify.engine.backends import HOW_TO_INSTALL, choose_backend, is_installed
-from sparsify.engine.polygraphy_cli import probe_polygraphy
-from sparsify.engine.trtexec import probe_trtexec
+from sparsify.engine.backends import backend_classes, choose_backend
+from sparsify.engine.backends.common.base import Backend
 from sparsify.native.interface import instruction_set
 from sparsify.native.libraries import kernel_library, plugin_library
 from sparsify.native.nvcc import find_nvcc
@@ -25,7 +24,9 @@ _NEEDS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Availability:
+    """Whether one thing works on this machine, and why."""
+
     name: str
     available: bool
     detail: str
@@ -33,70 +34,82 @@ class Finding:
 
 @dataclass(frozen=True)
 class DoctorResult(Result):
+    """What `doctor` found."""
+
     versions: dict[str, str | None]
     gpus: list[machine.Gpu]
-    backends: list[Finding]
-    abilities: list[Finding]
-    kernels: list[Finding]
+    backends: list[Availability]
+    abilities: list[Availability]
+    kernels: list[Availability]
 
 
 def doctor() -> DoctorResult:
-    """Look for GPUs, libraries and back ends, and start each back end that is found. Tests the kernels on a GPU."""
+    """Look for GPUs, libraries and back ends, and start each back end that is found. Test the kernels on a GPU.
+
+    Returns:
+        The libraries' versions, the GPUs, and whether each back end, command and kernel library works here.
+
+    Example:
+        >>> usable = [each.name for each in sparsify.doctor().backends if each.available]
+    """
     libraries = dict.fromkeys([*(name for needs in _NEEDS.values() for name in needs), "polygraphy"])
     versions = {"sparsify": __version__, "python": platform.python_version()}
     found = {name: installed_version(name) for name in libraries}
     gpus = machine.find_gpus()
-    backends = {name: _backend(name, bool(gpus)) for name in ("trtexec", "tensorrt", "rtx")}
+    backends = {each: _backend(each, bool(gpus)) for each in backend_classes()}
     abilities = []
     for command, needs in _NEEDS.items():
         missing = [name for name in needs if found[name] is None]
-        abilities.append(Finding(command, not missing, f"needs {', '.join(missing)}" if missing else "needs no GPU"))
-    abilities += [_building(backends), Finding("report", True, "from saved files"), _verdicts(gpus, backends)]
+        abilities.append(
+            Availability(command, not missing, f"needs {', '.join(missing)}" if missing else "needs no GPU")
+        )
+    abilities += [_building(backends), Availability("report", True, "from saved files"), _verdicts(gpus, backends)]
     return DoctorResult({**versions, **found}, gpus, list(backends.values()), abilities, _kernels(bool(gpus)))
 
 
-def _backend(name: str, has_gpu: bool) -> Finding:
-    if not is_installed(name):
-        return Finding(name, False, f"not installed. {HOW_TO_INSTALL[name]}")
+def _backend(backend: type[Backend], has_gpu: bool) -> Availability:
+    if not backend.is_installed():
+        return Availability(backend.name, False, f"not installed. {backend.how_to_install}")
     try:
-        version = (probe_trtexec() if name == "trtexec" else probe_polygraphy(name)).version
+        detail = f"version {backend.probe().version or 'unknown'}"
     except UnavailableError as error:
-        return Finding(name, False, str(error))
-    usable = has_gpu or name == "rtx"
-    return Finding(name, usable, f"version {version or 'unknown'}" + ("" if usable else ", but it needs a GPU"))
+        return Availability(backend.name, False, str(error))
+    if backend.needs_gpu and not has_gpu:
+        return Availability(backend.name, False, f"{detail}, but it needs a GPU")
+    return Availability(backend.name, True, detail)
 
 
-def _building(backends: dict[str, Finding]) -> Finding:
+def _building(backends: dict[type[Backend], Availability]) -> Availability:
     try:
-        name, why = choose_backend("auto")
+        chosen, why = choose_backend("auto")
     except UnavailableError as error:
-        return Finding("build", False, str(error))
-    backend = backends[name]
-    return Finding("build", backend.available, f"with {name}: {why if backend.available else backend.detail}")
+        return Availability("build", False, str(error))
+    found = backends[chosen]
+    return Availability("build", found.available, f"with {found.name}: {why if found.available else found.detail}")
 
 
-def _verdicts(gpus: list[machine.Gpu], backends: dict[str, Finding]) -> Finding:
+def _verdicts(gpus: list[machine.Gpu], backends: dict[type[Backend], Availability]) -> Availability:
     name = "see sparse tactics chosen"
     if not any(gpu.has_sparse_cores for gpu in gpus):
-        return Finding(name, False, "needs a GPU of compute capability 8.0 or later")
-    if not (backends["trtexec"].available or backends["tensorrt"].available):
-        return Finding(name, False, "needs full TensorRT; TensorRT-RTX does not show its choices")
-    return Finding(name, True, "in the report of a build")
+        return Availability(name, False, "needs a GPU of compute capability 8.0 or later")
+    if not any(backend.times_tactics and found.available for backend, found in backends.items()):
+        return Availability(name, False, "needs full TensorRT; TensorRT-RTX does not show its choices")
+    return Availability(name, True, "in the report of a build")
 
 
-def _kernels(has_gpu: bool) -> list[Finding]:
+def _kernels(has_gpu: bool) -> list[Availability]:
     try:
-        cpu = Finding("CPU kernels", True, instruction_set())
+        cpu = Availability("CPU kernels", True, instruction_set())
     except SparsifyError as error:
-        cpu = Finding("CPU kernels", False, str(error))
+        cpu = Availability("CPU kernels", False, str(error))
     nvcc, plugins = find_nvcc(), plugin_library()
     absent = "not built. Run `sparsify plugins build`."
     return [
         cpu,
-        Finding("CUDA kernels", *_test_cuda(has_gpu, linear=False)),
-        Finding("sparse linear", *_test_cuda(has_gpu, linear=True)),
-        Finding("TensorRT plugins", plugins.is_file(), str(plugins) if plugins.is_file() else absent),
-        Finding("nvcc", nvcc is not None, nvcc or "not on PATH"),
+        Availability("CUDA kernels", *_test_cuda(has_gpu, linear=False)),
+        Availability("sparse linear", *_test_cuda(has_gpu, linear=True)),
+        Availability("TensorRT plugins", plugins.is_file(), str(plugins) if plugins.is_file() else absent),
+        Availability("nvcc", nvcc is not None, nvcc or "not on PATH"),
     ]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsify.core.errors import OUR_FAULT, GateError
+from sparsify.core.precision import FP16, Precision
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,23 @@ def require_close(output: str, reference: str, batches: Iterable[OutputPair], to
             f"{output} differs by {error:.2g} of its range from {reference}; the limit is {tolerance}.", fix
         )
     return error
+
+
+def require_same_output(
+    output: str, reference: str, actual: np.ndarray, expected: np.ndarray, tolerance: float, fix: str
+) -> float:
+    """As `require_close`, for an output that may hold indices: then the error is the share of them that differ."""
+    if expected.dtype.kind not in "iub":
+        return require_close(output, reference, [OutputPair(actual, expected, True)], tolerance, fix)
+    # An index can flip between near ties, and then by any amount. One flip is always allowed.
+    flipped = max(0, int(np.count_nonzero(actual != expected)) - 1)
+    if (error := flipped / max(expected.size, 1)) > tolerance:
+        raise GateError(
+            f"{output} differs in {error:.2g} of its values from {reference}; the limit is {tolerance}.", fix
+        )
+    return error
+
+
+def engine_tolerance(precisions: Iterable[Precision]) -> float:
+    """That of the narrowest. A graph with no Linear does not tell its precision."""
+    return max((each.engine_tolerance for each in precisions), default=FP16.engine_tolerance)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sparsify.core.errors import InputError, suggestion
 
-Sizes = str | int | Sequence[int]
 Range = tuple[int, int, int]
 Shapes = dict[str, tuple[int, ...]]
 InputDims = Mapping[str, Sequence[int | None]]  # None marks a dynamic axis
@@ -22,7 +21,7 @@ class Profile:
     max: Shapes
 
 
-def parse_range(what: str, sizes: Sizes) -> Range:
+def parse_range(what: str, sizes: str | int | Sequence[int]) -> Range:
     """`MIN,OPT,MAX`, or one size for all three."""
     parts = [str(size) for size in sizes] if isinstance(sizes, list | tuple) else str(sizes).split(",")
     if len(parts) in (1, 3) and all(re.fullmatch(r"\s*[1-9][0-9]{0,8}\s*", part) for part in parts):
@@ -59,8 +58,8 @@ def parse_shapes(what: str, text: str | None, inputs: InputDims) -> Shapes:
 def make_profile(
     inputs: InputDims,
     *,
-    batch: Sizes | None = None,
-    seq: Sizes | None = None,
+    batch: Range | None = None,
+    seq: Range | None = None,
     min_shapes: str | None = None,
     opt_shapes: str | None = None,
     max_shapes: str | None = None,
@@ -109,14 +108,13 @@ def _named_bounds(name: str, low: Shapes, usual: Shapes, high: Shapes) -> tuple[
 def _axis_range(
     option: str,
     axis: int,
-    given: Sizes | None,
+    sizes: Range | None,
     inputs: InputDims,
     inherited: Sequence[tuple[int, ...]],
     default: tuple[int, ...],
 ) -> tuple[int, ...]:
-    if given is None:
+    if sizes is None:
         return inherited[axis] if axis < len(inherited) else default
-    sizes = parse_range(option, given)
     declared = {dims[axis] for dims in inputs.values() if len(dims) > axis}
     if None not in declared and declared != set(sizes):
         raise InputError(f"{option} cannot apply: no input is dynamic on axis {axis}.", f"Leave out {option}.")

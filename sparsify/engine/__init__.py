@@ -1,1 +1,1 @@
-"""The back ends that build engines."""
+"""Builds an engine from an ONNX file, and measures it."""

@@ -2,10 +2,12 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +16,6 @@ import psutil
 from sparsify.core.errors import SparsifyError
 from sparsify.core.progress import log
 from sparsify.engine.failures import explain
-from sparsify.engine.job import Command
 
 _MILESTONE = re.compile(
     rb"(?:Finish(?:ed)? parsing network model|Engine built in|Finished engine building|Starting inference|"
@@ -22,6 +23,18 @@ _MILESTONE = re.compile(
 )
 _TIMING = b"Timing Runner: "
 _POLL_SECONDS, _SECONDS_BETWEEN_COUNTS = 0.25, 5
+
+
+@dataclass(frozen=True)
+class Command:
+    program: str  # as a user would type it
+    launcher: list[str]  # as it is started here
+    args: list[str]
+    env: dict[str, str]
+
+    def __str__(self) -> str:
+        assignments = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]
+        return " ".join([*assignments, shlex.join([self.program, *self.args])])
 
 
 def run_logged(

@@ -1,7 +1,7 @@
 """`tune`: which form of this graph is fastest on this GPU, and does sparsity pay at all?"""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,39 +9,29 @@ from typing import Any
 from sparsify.core.digests import digest, digest_text
 from sparsify.core.errors import InputError, SparsifyError, UnavailableError
 from sparsify.core.manifest import MANIFEST_NAME, Result, read_manifest, to_json, write_manifest
-from sparsify.core.outputs import (
-    absolute,
-    require_free_folder,
-    staged_files,
-    staged_folder,
-    workspace,
-    write_text,
-)
-from sparsify.core.shapes import Sizes
+from sparsify.core.options import takes
+from sparsify.core.outputs import absolute, require_free_folder, staged_files, staged_folder, workspace, write_text
 from sparsify.core.version import __version__
 from sparsify.engine import machine
-from sparsify.engine.backends import is_installed
-from sparsify.engine.job import PLAN
-from sparsify.engine.preparing import (
-    Prepared,
-    Settings,
-    Tool,
-    find_tool,
-    load_first,
-    machine_notes,
-    prepare,
-    why_no_plugins,
-)
+from sparsify.engine.backends import backend_classes, backend_for_build, find_backend
+from sparsify.engine.backends.common.base import Backend
+from sparsify.engine.job import PLAN, Job
+from sparsify.engine.preparing import load_first, prepare_job, why_no_plugins
 from sparsify.graph.analysis.roles import KINDS
 from sparsify.native.libraries import plugin_library
 from sparsify.pruning.pruner import prune
 from sparsify.reporting.reporter import report
-from sparsify.tuning.contest import pick_winner, time_in_turns
-from sparsify.tuning.variants import DENSE, ENGINE, GRAPH, PLAIN, Variant, Workshop
+from sparsify.tuning.options import TuneOptions
+from sparsify.tuning.ranking import pick_winner, time_in_turns
+from sparsify.tuning.variants import DENSE, ENGINE, GRAPH, PLAIN, VARIANTS, Variant, VariantBuilder
+
+_ALWAYS_IN_KEY = ("backend", "batch", "seq", "min_shapes", "opt_shapes", "max_shapes", "extra_args", "tolerance")
 
 
 @dataclass(frozen=True)
 class TuneResult(Result):
+    """The variant that `tune` kept, and how each one fared."""
+
     output: Path
     plan: Path  # the winner's; for a dense model, always a dense one
     onnx: Path  # the graph that the plan was built from
@@ -54,50 +44,45 @@ class TuneResult(Result):
     notes: list[str]
 
 
-def tune(
-    onnx: str | Path,
-    output: str | Path,
-    *,
-    backend: str = "auto",
-    batch: Sizes | None = None,
-    seq: Sizes | None = None,
-    min_shapes: str | None = None,
-    opt_shapes: str | None = None,
-    max_shapes: str | None = None,
-    rounds: int = 3,
-    tolerance: float | None = None,
-    timeout: float | None = None,
-    extra_args: Sequence[str] = (),
-    force: bool = False,
-) -> TuneResult:
-    """Build `onnx` with sparsity off and in each sparse form, time them in turns, and keep the fastest in `output`.
+@takes(TuneOptions)
+def tune(onnx: str | Path, output: str | Path, *, force: bool = False, **given: Any) -> TuneResult:
+    """Build a graph with sparsity off and in each sparse form, time them on this GPU, and keep the fastest.
 
     Run again, it reuses the finished builds. A dense model is pruned by magnitude, to see whether 2:4 would pay.
+
+    Args:
+        onnx: The graph to tune.
+        output: The folder for the winner, the variants and the report.
+        force: Start again, without the earlier builds.
+
+    Returns:
+        The winner's plan and graph, whether sparsity pays, and each variant's timing.
+
+    Example:
+        >>> result = sparsify.tune("model.onnx", "tuned", batch="1,64,256", rounds=2)
     """
-    settings = Settings(batch, seq, min_shapes, opt_shapes, max_shapes, extra_args, timeout, tolerance)
-    if not 1 <= rounds <= 100:
-        raise InputError(f"--rounds cannot be {rounds}.", "Give a number from 1 to 100.")
-    if any(argument.startswith(("--sparsity", "--skipInference", "--buildOnly")) for argument in extra_args):
-        raise InputError("`tune` sets the sparsity flag itself, and must run the engines.", "Leave out that argument.")
-    source, folder, tool = absolute(onnx), absolute(output), _timing_tool(backend)
-    given = prepare(tool, source, folder, settings)
-    tool.command(given.job)  # refuses bad arguments before the first build
-    require_free_folder(folder, given.graph.paths, force=True)  # an earlier tuning is judged under the lock
-    dense_model = not any(linear.is_2_4 for linear in given.graph.linears)
+    options = TuneOptions(**given)
+    source, folder, backend = absolute(onnx), absolute(output), _timing_backend(options.backend)
+    job = prepare_job(backend, source, folder, options.for_build())
+    backend.build_command(job)  # refuses bad arguments before the first build
+    require_free_folder(folder, job.graph.paths, force=True)  # an earlier tuning is judged under the lock
+    dense_model = not any(linear.is_2_4 for linear in job.graph.linears)
+    # Schema 1 has the sizes as the user spelt them.
+    recorded = options.for_manifest() | {"batch": given.get("batch"), "seq": given.get("seq")}
     with workspace(folder):
-        record: dict[str, Any] = {"source": str(source), "options": vars(settings), "key": _key(given)}
+        record: dict[str, Any] = {"source": str(source), "options": recorded, "key": _key(backend, job)}
         _open(folder, record, force)
-        precision = "bf16" if "bfloat16" in given.job.dtypes else "fp16"
-        workshop = Workshop(folder / "variants", tool, settings, precision)
-        pruned = _pruned_copy(source, workshop.folder) if dense_model else source
+        builder = VariantBuilder(backend, job)
+        pruned = _pruned_copy(source, builder.folder) if dense_model else source
         variants: list[Variant] = []
-        for variant in _variants(tool, variants):
+        for variant in _variants(backend, variants):
             if variant.status == "built":
-                workshop.build(variant, pruned if variant.sparse else source)
+                builder.build(variant, pruned if variant.sparse else source)
             variants.append(variant)
-        time_in_turns(variants, workshop.builds, rounds)
-        result = _conclude(folder, variants, dense_model, given)
-        _keep(workshop.folder / result.winner / ENGINE, folder / ENGINE)
+        time_in_turns(variants, backend, builder.jobs, options.rounds)
+        result = _conclude(backend, job, variants, dense_model)
+        with staged_folder(folder / ENGINE) as staged:
+            shutil.copytree(builder.folder / result.winner / ENGINE, staged, dirs_exist_ok=True)
         write_text(folder / "tune.json", to_json(result.to_dict()))
         _write_record(folder, record | {"winner": result.winner})
         verdicts = report(folder, html=folder / "report.html", force=True)
@@ -105,23 +90,28 @@ def tune(
     return result
 
 
-def _timing_tool(backend: str) -> Tool:
-    # trtexec may run in a container that has the GPU, so it is left to say if there is none.
-    if backend == "trtexec" or (backend == "auto" and is_installed("trtexec")):
-        return find_tool("trtexec")
-    if not machine.find_gpus():
-        raise UnavailableError(
-            "`tune` times engines, and there is no GPU here.",
-            "Run it on the GPU that will serve the model. `build` and `report` work without one.",
-        )
-    return find_tool(backend)
+def _timing_backend(requested: str) -> Backend:
+    if machine.find_gpus():
+        return backend_for_build(requested)
+    # One that finds its own GPU is left to say if there is none.
+    for each in backend_classes():
+        if each.finds_own_gpu and (requested == each.name or (requested == "auto" and each.is_installed())):
+            return find_backend(each.name)
+    raise UnavailableError(
+        "`tune` times engines, and there is no GPU here.",
+        "Run it on the GPU that will serve the model. `build` and `report` work without one.",
+    )
 
 
-def _key(given: Prepared) -> str:
-    """All that the builds depend on."""
-    job, tool = given.job, given.tool
-    facts = [__version__, digest(given.graph.paths), tool.backend, tool.version, machine.find_gpus()[:1]]
-    return digest_text(to_json([*facts, job.profile, job.extra_args, job.tolerance, digest([plugin_library()])]))
+def _key(backend: Backend, job: Job) -> str:
+    """All that the builds depend on. Stored folders hold it, so it keeps its form for the options that they know."""
+    facts: list[Any] = [__version__, digest(job.graph.paths), backend.name, backend.version, machine.find_gpus()[:1]]
+    facts += [job.profile, job.options.extra_args, job.options.tolerance, digest([plugin_library()])]
+    for each in job.options.declared():
+        value = getattr(job.options, each.name)
+        if each.shapes_output and each.name not in _ALWAYS_IN_KEY and value != each.default:
+            facts.append({each.name: value})
+    return digest_text(to_json(facts))
 
 
 def _open(folder: Path, record: dict[str, Any], force: bool) -> None:
@@ -135,8 +125,8 @@ def _open(folder: Path, record: dict[str, Any], force: bool) -> None:
             f"{folder} was tuned for another graph, GPU, TensorRT or options.",
             "Pass --force to start again, or choose another folder.",
         )
-    if (folder / "variants").exists():
-        shutil.rmtree(folder / "variants")
+    if (folder / VARIANTS).exists():
+        shutil.rmtree(folder / VARIANTS)
     _write_record(folder, record)
 
 
@@ -150,7 +140,7 @@ def _pruned_copy(source: Path, folder: Path) -> Path:
     return path if path.is_file() else prune(source, path, force=True).output
 
 
-def _variants(tool: Tool, built: list[Variant]) -> Iterator[Variant]:
+def _variants(backend: Backend, built: list[Variant]) -> Iterator[Variant]:
     """The simplest first. `built` fills as they are tried, and decides the mix."""
     yield from (Variant(DENSE, sparse=False), Variant(PLAIN))
     for form in (Variant("split-mlp", split_mlp=True), Variant("conv", "conv")):
@@ -158,7 +148,7 @@ def _variants(tool: Tool, built: list[Variant]) -> Iterator[Variant]:
         # The form itself may be what gains.
         if form.timing and built[0].timing and form.timing.median_ms < built[0].timing.median_ms:
             yield Variant(f"{form.name}-{DENSE}", form.layout, form.split_mlp, sparse=False)
-    if why := why_no_plugins(tool):
+    if why := why_no_plugins(backend):
         yield Variant("plugin", "plugin", status="skipped", reason=why)
         return
     singles = {kind: Variant(f"plugin-{kind}", f"{kind}=plugin") for kind in KINDS}
@@ -170,27 +160,28 @@ def _variants(tool: Tool, built: list[Variant]) -> Iterator[Variant]:
     yield Variant("plugin", "plugin")
 
 
-def _conclude(folder: Path, variants: list[Variant], dense_model: bool, given: Prepared) -> TuneResult:
+def _conclude(backend: Backend, job: Job, variants: list[Variant], dense_model: bool) -> TuneResult:
+    folder = job.folder
     best, dense = pick_winner(variants), variants[0]
     if best is None or (dense_model and dense.timing is None):
         what = "The dense variant failed" if best else "No variant could be built and timed"
         raise SparsifyError(f"{what}. {dense.reason}", "Mend that, and run this again.")
     for variant in variants:
         if variant.timing:
-            summary = report(folder / "variants" / variant.name / ENGINE).summary
+            summary = report(folder / VARIANTS / variant.name / ENGINE).summary
             variant.sparse_layers = summary["sparse"] if summary["sparse"] or summary["dense"] else None
     pays, headline = _verdict(best, variants, dense_model)
     kept = (pick_winner([x for x in variants if not x.sparse]) or dense) if dense_model else best
-    notes = machine_notes(given.tool)
+    notes = backend.notes(job)
     if unchecked := [variant.name for variant in variants if variant.timing and variant.output_error is None]:
         notes.append(f"The outputs of {', '.join(unchecked)} could not be compared with ONNX Runtime's.")
     if dense_model:
         notes.append("The sparse variants were pruned by magnitude, only to be timed. The engine kept is a dense one.")
     elif "plugin" in kept.layout:
         notes.append(load_first(plugin_library()))
-    graph = folder / "variants" / kept.name / GRAPH
+    graph = folder / VARIANTS / kept.name / GRAPH
     plan = folder / ENGINE / PLAN
-    return TuneResult(folder, plan, graph, kept.name, pays, dense_model, headline, given.tool.backend, variants, notes)
+    return TuneResult(folder, plan, graph, kept.name, pays, dense_model, headline, backend.name, variants, notes)
 
 
 def _verdict(best: Variant, variants: list[Variant], dense_model: bool) -> tuple[bool | None, str]:
@@ -211,8 +202,3 @@ def _verdict(best: Variant, variants: list[Variant], dense_model: bool) -> tuple
     if best.sparse_layers is None:
         return None, f"{gain}. The engine does not show its tactics, so the gain may not be from 2:4."
     return True, f"2:4 {pay}: {gain}, with {best.sparse_layers} layers sparse."
-
-
-def _keep(engine: Path, target: Path) -> None:
-    with staged_folder(target) as staged:
-        shutil.copytree(engine, staged, dirs_exist_ok=True)

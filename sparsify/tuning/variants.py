@@ -1,25 +1,33 @@
 """The forms of a graph that `tune` tries, and the building of each."""
 
-from dataclasses import dataclass, field
+import shutil
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from sparsify.core.digests import digest
 from sparsify.core.errors import SparsifyError, UnavailableError
 from sparsify.core.manifest import MANIFEST_NAME, read_manifest
+from sparsify.core.outputs import staged_files
 from sparsify.core.progress import log
+from sparsify.engine.backends.common.base import Backend
 from sparsify.engine.builder import run_build
-from sparsify.engine.job import PLAN, TIMING_CACHE
-from sparsify.engine.preparing import Prepared, Settings, Tool, prepare
+from sparsify.engine.job import PLAN, TIMING_CACHE, Job
+from sparsify.engine.preparing import prepare_job
 from sparsify.graph.files.onnx_file import onnx_files
 from sparsify.reporting.evidence import Timing
 from sparsify.rewriting.rewriter import rewrite
 
 DENSE, PLAIN = "dense", "matmul"
-GRAPH, ENGINE = "model.onnx", "engine"
+VARIANTS, GRAPH, ENGINE = "variants", "model.onnx", "engine"
 
 
 @dataclass
 class Variant:
+    """One form of the graph, with sparsity on or off, and how it fared."""
+
     name: str
     layout: str = PLAIN
     split_mlp: bool = False
@@ -39,13 +47,15 @@ class Variant:
         (log.warning if status == "failed" else log.info)("The variant %s %s: %s", self.name, status, reason)
 
 
-class Workshop:
+class VariantBuilder:
     """Each variant's graph and engine appear whole or not at all, so one that is there is reused."""
 
-    def __init__(self, folder: Path, tool: Tool, settings: Settings, precision: str) -> None:
-        self.folder, self._tool, self._settings, self._precision = folder, tool, settings, precision
-        self.builds: dict[str, Prepared] = {}
-        self._graphs: dict[str | None, str] = {}
+    def __init__(self, backend: Backend, given: Job) -> None:
+        self.folder = given.folder / VARIANTS
+        self.jobs: dict[str, Job] = {}
+        self._backend, self._given = backend, given
+        self._rewritten: dict[tuple[Path, str, bool], Path] = {}
+        self._first_with_digest: dict[str | None, str] = {}
 
     def build(self, variant: Variant, source: Path) -> None:
         log.info("Variant %s", variant.name)
@@ -58,28 +68,42 @@ class Workshop:
 
     def _build(self, variant: Variant, source: Path) -> None:
         graph, engine = self.folder / variant.name / GRAPH, self.folder / variant.name / ENGINE
+        earlier = self._rewritten.get(form := (source, variant.layout, variant.split_mlp))
         if not graph.is_file():
-            target = "rtx" if self._tool.backend == "rtx" else self._tool.version
-            rewrite(
-                source,
-                graph,
-                precision=self._precision,
-                layout=variant.layout,
-                tensorrt=target,
-                split_mlp=variant.split_mlp,
-                force=True,
-            )
-        sparse = variant.sparse
-        if sparse and (twin := self._graphs.setdefault(digest(onnx_files(graph)[:2]), variant.name)) != variant.name:
-            variant.give_up("skipped", f"its graph is the same as that of {twin}")
-            return
+            if earlier is None:
+                self._rewrite(variant, source, graph)
+            else:
+                _copy_graph(earlier, graph)
+        self._rewritten[form] = graph
+        if variant.sparse:
+            twin = self._first_with_digest.setdefault(digest(onnx_files(graph)[:2]), variant.name)
+            if twin != variant.name:
+                variant.give_up("skipped", f"its graph is the same as that of {twin}")
+                return
         # A dense build keeps its own cache, so that its choices cannot leak into the others.
-        cache = self.folder / TIMING_CACHE if sparse and self._tool.backend != "rtx" else None
-        prepared = prepare(self._tool, graph, engine, self._settings, sparse=sparse, timing_cache=cache)
+        cache = str(self.folder / TIMING_CACHE) if variant.sparse and self._backend.times_tactics else None
+        options = replace(self._given.options, sparse=variant.sparse, timing_cache=cache)
+        job = prepare_job(self._backend, graph, engine, options)
         variant.reused = (engine / PLAN).is_file() and (engine / MANIFEST_NAME).is_file()
         if not variant.reused:
-            run_build(prepared)
+            run_build(self._backend, job)
         manifest = read_manifest(engine / MANIFEST_NAME)
         variant.output_error = (manifest.get("parity") or {}).get("error")
         variant.timing = Timing(**manifest["timing"]) if manifest.get("timing") else None
-        self.builds[variant.name] = prepared
+        self.jobs[variant.name] = job
+
+    def _rewrite(self, variant: Variant, source: Path, graph: Path) -> None:
+        form: dict[str, Any] = {"layout": variant.layout, "split_mlp": variant.split_mlp}
+        if target := self._backend.target:
+            form["tensorrt"] = target.key
+        # A graph keeps its 16-bit precision. Any other gets the default of `rewrite`.
+        for each in self._given.precisions:
+            if np.dtype(each.dtype).itemsize == 2:
+                form["precision"] = each.name
+        rewrite(source, graph, force=True, **form)
+
+
+def _copy_graph(source: Path, target: Path) -> None:
+    with staged_files(target, onnx_files(target)[1:]) as folder:
+        for file in filter(Path.is_file, onnx_files(source)):
+            shutil.copy(file, folder)

@@ -40,13 +40,13 @@ def test_static_inputs_need_no_profile():
 @pytest.mark.parametrize(
     ("inputs", "options", "cause"),
     [
-        (INPUTS, {"seq": 600, "max_sequence": 512}, "positions for 512"),
+        (INPUTS, {"seq": (600, 600, 600), "max_sequence": 512}, "positions for 512"),
         (INPUTS, {"opt_shapes": "input_id:1x1"}, "Did you mean 'input_ids'"),
         (INPUTS, {"opt_shapes": "input_ids=1x1"}, "Write NAME:DxD"),
         (INPUTS, {"opt_shapes": "input_ids:1x1x1"}, "The graph needs NxN"),
         (INPUTS, {"opt_shapes": "input_ids:1x1", "min_shapes": "input_ids:2x2"}, "out of order"),
-        (INPUTS, {"opt_shapes": "input_ids:1x1", "batch": 4}, "contradicts"),
-        ({"x": [2, None]}, {"batch": 4}, "no input is dynamic on axis 0"),
+        (INPUTS, {"opt_shapes": "input_ids:1x1", "batch": (4, 4, 4)}, "contradicts"),
+        ({"x": [2, None]}, {"batch": (4, 4, 4)}, "no input is dynamic on axis 0"),
         ({"x": [None, None, None]}, {}, "neither batch nor sequence"),
     ],
 )

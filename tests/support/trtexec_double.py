@@ -132,6 +132,7 @@ def write_outputs(engine, options):
     feeds = {}
     for tensor in session.get_inputs():
         dtype = tensor.type.removeprefix("tensor(").removesuffix(")")
+        dtype = "float32" if dtype == "float" else dtype  # NumPy's "float" has 64 bits
         values = np.fromfile(files[tensor.name], "int32" if dtype == "int64" and VERSION < 9000 else dtype)
         feeds[tensor.name] = values.astype(dtype).reshape([int(size) for size in shapes[tensor.name].split("x")])
     factor = {"wrong": 1.5, f"wrong {engine['variant']}": 1.5, "nan": np.nan}.get(FAILURE, 1)

@@ -12,7 +12,7 @@ from sparsify.core.errors import InputError, UnavailableError
 from sparsify.core.manifest import Result
 from sparsify.core.outputs import absolute, require_free_files, staged_files
 from sparsify.core.progress import step
-from sparsify.engine.polygraphy_cli import parse_architectures
+from sparsify.engine.options import architectures
 from sparsify.native.libraries import PLUGIN_LIBRARY, plugin_library, sources
 from sparsify.native.nvcc import compile_library
 
@@ -25,6 +25,8 @@ _WHERE_TO_GET = (
 
 @dataclass(frozen=True)
 class PluginsResult(Result):
+    """The library that `build_plugins` compiled, and what it was compiled for."""
+
     library: Path
     headers: Path
     tensorrt: int  # the major version
@@ -39,10 +41,23 @@ def build_plugins(
     arch: str | Sequence[str] = (),
     force: bool = False,
 ) -> PluginsResult:
-    """Build libsparsify_plugins.so. Without `output`, it goes where `build` looks for it."""
+    """Compile libsparsify_plugins.so with nvcc, against the headers of TensorRT 10 or later.
+
+    Args:
+        output: The file to write, or its folder. Default: where `build` looks for it.
+        include: The folder of TensorRT's headers. Default: the usual places.
+        arch: The GPUs to compile for, such as "sm86,sm89". Default: sm80 to sm120.
+        force: Replace an old library.
+
+    Returns:
+        The library's path, the headers that were used, and the architectures.
+
+    Example:
+        >>> result = sparsify.build_plugins(include="TensorRT/include", arch="sm86")
+    """
     headers = _find_headers(include)
     major = _major_version(headers)
-    numbers = [10 * major + minor for major, minor in parse_architectures(arch)]
+    numbers = [int(name.removeprefix("sm")) for name in architectures("--arch", arch)]
     library = absolute(output) if output else plugin_library()
     library = library / PLUGIN_LIBRARY if library.is_dir() else library
     require_free_files([library], [], force)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sparsify
-from sparsify.engine import runtime
+from sparsify.engine.backends.common import polygraphy_cli, polygraphy_runner
 
 TRT_DOUBLE = SimpleNamespace(nptype=np.dtype, IProfiler=object)
 
@@ -33,24 +33,22 @@ class RunnerDouble:
 @pytest.fixture
 def inputs(tmp_path, monkeypatch):
     for name in ("_WARM_UP_SECONDS", "_TIMED_SECONDS", "_PROFILED_SECONDS", "_SAMPLE_SECONDS"):
-        monkeypatch.setattr(runtime, name, 0)
-    (tmp_path / "inputs.json").write_text('["a/b:0"]')
-    np.savez(tmp_path / "inputs.npz", np.array([[1, 2]], np.int64))
-    return tmp_path / "inputs.npz"
+        monkeypatch.setattr(polygraphy_runner, name, 0)
+    return polygraphy_cli._saved({"a/b:0": np.array([[1, 2]], np.int64)}, tmp_path)
 
 
 def test_it_writes_what_the_report_reads(inputs, tmp_path):
-    runtime.run(RunnerDouble(), TRT_DOUBLE, "time", inputs, tmp_path / "times", tmp_path / "profile")
+    polygraphy_runner.run(RunnerDouble(), TRT_DOUBLE, "time", inputs, tmp_path / "times", tmp_path / "profile")
     report = sparsify.report(tmp_path / "times", tmp_path / "profile")
     assert [(row.name, row.time_ms, row.share) for row in report.layers] == [("a", 1, 0.25), ("b", 3, 0.75)]
     assert report.timing.median_ms > 0
 
 
 def test_inputs_take_the_engines_types(inputs, tmp_path):
-    runtime.run(RunnerDouble(), TRT_DOUBLE, "outputs", inputs, tmp_path / "out")
+    polygraphy_runner.run(RunnerDouble(), TRT_DOUBLE, "outputs", inputs, tmp_path / "out")
     assert [each["values"] for each in json.loads((tmp_path / "out").read_text())] == [[4], [2, 4]]
 
 
 def test_a_failed_launch_is_not_timed(inputs, tmp_path):
     with pytest.raises(RuntimeError, match="could not run"):
-        runtime.run(RunnerDouble(works=False), TRT_DOUBLE, "time", inputs, tmp_path / "times")
+        polygraphy_runner.run(RunnerDouble(works=False), TRT_DOUBLE, "time", inputs, tmp_path / "times")

@@ -1,25 +1,27 @@
-"""Times the variants in turns, so that a GPU that warms up or is shared treats them alike."""
+"""Times the variants, and picks the winner."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 
 from sparsify.core.errors import SparsifyError
 from sparsify.core.progress import step
+from sparsify.engine.backends.common.base import Backend
+from sparsify.engine.job import Job
 from sparsify.engine.measuring import time_engine
-from sparsify.engine.preparing import Prepared
 from sparsify.reporting.comparison import compare_timings
 from sparsify.reporting.evidence import Timing
 from sparsify.tuning.variants import DENSE, Variant
 
 
-def time_in_turns(variants: Sequence[Variant], builds: Mapping[str, Prepared], rounds: int) -> None:
+def time_in_turns(variants: Sequence[Variant], backend: Backend, jobs: Mapping[str, Job], rounds: int) -> None:
+    """In turns, so that a GPU that warms up or is shared treats them alike."""
     runs: dict[str, list[Timing]] = {variant.name: [] for variant in variants}
     for number in range(rounds):
         ready = [variant for variant in variants if variant.status == "built"]
         with step(f"Timing {len(ready)} engines, round {number + 1} of {rounds}"):
             for variant in ready[:: -1 if number % 2 else 1]:
                 try:
-                    runs[variant.name].append(time_engine(builds[variant.name].tool, builds[variant.name].job))
+                    runs[variant.name].append(time_engine(backend, jobs[variant.name]))
                 except SparsifyError as error:
                     variant.give_up("failed", str(error))
     for variant in variants:

@@ -33,12 +33,11 @@ def main(action: str, plan: str, *files: str) -> None:
 
 
 def run(runner: Any, trt: Any, action: str, inputs: Path, output: Path, profile: Path | None = None) -> None:
-    names = json.loads(inputs.with_suffix(".json").read_bytes())
     with np.load(inputs) as stored:
         # TensorRT 8 takes int64 inputs as int32.
         feeds = {
             name: stored[f"arr_{index}"].astype(trt.nptype(runner.engine.get_tensor_dtype(name)))
-            for index, name in enumerate(names)
+            for index, name in enumerate(stored["names"].tolist())
         }
     outputs = runner.infer(feeds)
     if action == "outputs":

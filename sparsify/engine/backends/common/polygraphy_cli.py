@@ -1,0 +1,82 @@
+"""Builds through Polygraphy's command line, and runs the engine through `polygraphy_runner.py`."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from sparsify.core.errors import UnavailableError
+from sparsify.engine.backends.common.base import Arrays, Backend, MakeArrays
+from sparsify.engine.job import PLAN, Job
+from sparsify.engine.process import Command
+
+# -P keeps the working folder, which may be a downloaded model's, off the import path.
+_PYTHON = [sys.executable, "-P"]
+_POLYGRAPHY = "import sys; from polygraphy.tools import main; sys.exit(main())"
+_RUNNER = "import sys; from sparsify.engine.backends.common.polygraphy_runner import main; main(*sys.argv[1:])"
+# Polygraphy's --plugins only opens a library. One that exports getCreators must go through the registry.
+_WITH_PLUGINS = "import sys, tensorrt; assert tensorrt.get_plugin_registry().load_library(sys.argv.pop(1)); "
+_PROBE = "import {0} as trt; print(trt.__version__, *getattr(getattr(trt, 'ComputeCapability', 0), '__members__', ()))"
+
+
+@dataclass(frozen=True)
+class Polygraphy(Backend):
+    architectures: tuple[str, ...] = ()  # those that it can be asked to build for
+
+    module: ClassVar[str]
+    environment: ClassVar[dict[str, str]]  # makes Polygraphy import that module
+
+    @classmethod
+    def is_installed(cls) -> bool:
+        return find_spec(cls.module) is not None
+
+    @classmethod
+    def probe(cls) -> Self:
+        """Import TensorRT in a child process, where a broken install cannot take this one down."""
+        command = [*_PYTHON, "-c", _PROBE.format(cls.module)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            said = (done.stderr.strip().splitlines() or [f"exit code {done.returncode}"])[-1]
+            raise UnavailableError(f"{cls.module} is installed but does not import ({said}).", cls.how_to_install)
+        version, *members = done.stdout.splitlines()[-1].split()
+        return cls(version, tuple(name.lower() for name in members if name.startswith("SM")))
+
+    def build_command(self, job: Job) -> Command:
+        args = ["convert", str(job.onnx), "--model-type", "onnx", "--convert-to", "trt", "-o", str(job.folder / PLAN)]
+        if job.sparse:
+            args.append("--sparse-weights")
+        args += job.precision_flags if self.is_before((10, 0)) else ["--strongly-typed"]
+        for bound, shapes in vars(job.profile).items():
+            if shapes:
+                args.append(f"--trt-{bound}-shapes")
+                args += [f"{name}:[{','.join(map(str, dims))}]" for name, dims in shapes.items()]
+        if job.options.arch:
+            args += ["--compute-capabilities", *(f"{major}.{minor}" for major, minor in job.options.capabilities)]
+        args += ["--load-timing-cache", str(job.cache), "--save-timing-cache", str(job.cache)]
+        args += ["--profiling-verbosity", "detailed", "--log-format", "no-colors", "-vv", *job.options.extra_args]
+        if job.plugins:
+            return self._python(job, _POLYGRAPHY, args)
+        return Command("polygraphy", [*_PYTHON, "-c", _POLYGRAPHY], args, self.environment)
+
+    def time_command(self, job: Job, feeds: MakeArrays, scratch: Path, times: Path, *profile: Path) -> Command:
+        return self._runner(job, "time", _saved(feeds(), scratch), times, *profile)
+
+    def outputs_command(self, job: Job, feeds: Arrays, scratch: Path, outputs: Path) -> Command:
+        return self._runner(job, "outputs", _saved(feeds, scratch), outputs)
+
+    def _runner(self, job: Job, action: str, *files: Path) -> Command:
+        return self._python(job, _RUNNER, [action, *map(str, (job.folder / PLAN, *files))])
+
+    def _python(self, job: Job, script: str, args: list[str]) -> Command:
+        start = [_WITH_PLUGINS + script, str(job.plugins)] if job.plugins else [script]
+        return Command("python", _PYTHON, ["-c", *start, *args], self.environment | job.environment)
+
+
+def _saved(feeds: Arrays, folder: Path) -> Path:
+    """The names go apart: not every input's name can be a keyword of `savez`."""
+    np.savez(folder / "inputs.npz", *feeds.values(), names=list(feeds))
+    return folder / "inputs.npz"
