@@ -1,18 +1,19 @@
 """The checks that an exported file must pass before it is given its name."""
 
+import gc
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from sparsify.core.errors import OUR_FAULT, GateError, first_line, name_some
 from sparsify.core.layers import Linear
 from sparsify.core.parity import OutputPair, Parity, require_close
-from sparsify.exporting.reference import Case, Reference
+from sparsify.core.precision import FP32, Precision
+from sparsify.exporting.reference import Reference
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
+from sparsify.graph.files.storage import require_valid
 from sparsify.graph.runtime import open_session
-from sparsify.rewriting.options import TOLERANCES
 
 _FP16_MAX = float(np.finfo(np.float16).max)
 
@@ -27,14 +28,16 @@ def require_fp16_range(reference: Reference) -> None:
             )
 
 
-def require_valid(path: Path) -> None:
-    try:
-        onnx.checker.check_model(path, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise GateError(f"The exported graph is not valid ONNX ({first_line(error)}).", OUR_FAULT) from error
+def pass_gates(
+    path: Path, reference: Reference, precision: Precision, tolerance: float | None = None
+) -> tuple[list[Linear], Parity]:
+    require_valid(path, "The exported graph")
+    layers = _require_same_linears(path, reference)
+    gc.collect()  # ONNX Runtime loads the weights again
+    return layers, _require_parity(path, reference, precision, tolerance or precision.tolerance)
 
 
-def require_same_linears(path: Path, reference: Reference) -> list[Linear]:
+def _require_same_linears(path: Path, reference: Reference) -> list[Linear]:
     """Each Linear is in the file under its module's name, and 2:4 if it was."""
     linears, _ = find_linears(OnnxFile(path).graph)
     found = {linear.name: linear.is_2_4 for linear in linears}
@@ -45,33 +48,24 @@ def require_same_linears(path: Path, reference: Reference) -> list[Linear]:
     return linears
 
 
-def require_parity(path: Path, reference: Reference, precision: str, tolerance: float | None = None) -> Parity:
+def _require_parity(path: Path, reference: Reference, precision: Precision, tolerance: float) -> Parity:
     """Finite everywhere, and equal to torch on every row that has a token."""
-    produced = _run(path, reference.cases, precision)
-    tolerance = tolerance or TOLERANCES[precision]
-    wider = "Nothing was written. Try --precision fp32, or if that error is acceptable, raise --tolerance."
-    fix, worst = OUR_FAULT if precision == "fp32" else wider, 0.0
-    for name in reference.cases[0].outputs:
-        batches = []
-        for case, outputs in zip(reference.cases, produced, strict=True):
-            expected, tokens = case.outputs[name], case.inputs["attention_mask"] != 0
-            if not np.isfinite(expected).all():
-                raise GateError(
-                    f"The output {name} is not finite in torch.", "Check the weights for NaN and infinities."
-                )
-            by_token = expected.shape[:2] == tokens.shape and (expected.ndim > 2 or name != "logits")
-            # INT8 is not calibrated for padding.
-            batches.append(
-                OutputPair(outputs[name], expected, tokens if precision == "int8" and by_token else tokens.any(1))
-            )
-        worst = max(worst, require_close(f"In {precision}, the output {name}", "torch's", batches, tolerance, fix))
-    return Parity(worst, tolerance, [case.inputs["input_ids"].shape for case in reference.cases])
-
-
-def _run(path: Path, cases: list[Case], precision: str) -> list[dict[str, np.ndarray]]:
-    names = list(cases[0].outputs)
     try:
-        session = open_session(path, bf16=precision == "bf16")
-        return [dict(zip(names, session.run(names, case.inputs), strict=True)) for case in cases]
+        session = open_session(path, not precision.runs_on_cpu)
+        produced = [session.run(reference.outputs, batch.inputs) for batch in reference.batches]
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise GateError(f"ONNX Runtime cannot run the export ({first_line(error)}).", OUR_FAULT) from error
+    wider = "Nothing was written. Try --precision fp32, or if that error is acceptable, raise --tolerance."
+    fix, worst = OUR_FAULT if precision is FP32 else wider, 0.0
+    for place, name in enumerate(reference.outputs):
+        pairs = []
+        for batch, outputs in zip(reference.batches, produced, strict=True):
+            expected, tokens = batch.outputs[name], batch.inputs["attention_mask"] != 0
+            if not np.isfinite(expected).all():
+                cause = f"The output {name} is not finite in torch."
+                raise GateError(cause, "Check the weights for NaN and infinities.")
+            by_token = expected.shape[:2] == tokens.shape and (expected.ndim > 2 or name != "logits")
+            compared = tokens if precision.needs_data and by_token else tokens.any(1)  # padding is not calibrated for
+            pairs.append(OutputPair(outputs[place], expected, compared))
+        worst = max(worst, require_close(f"In {precision.name}, the output {name}", "torch's", pairs, tolerance, fix))
+    return Parity(worst, tolerance, [batch.inputs["input_ids"].shape for batch in reference.batches])

@@ -17,22 +17,26 @@ _LONG_ROW = 150
 
 
 @dataclass(frozen=True)
-class Case:
+class ReferenceBatch:
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Reference:
-    cases: list[Case]
+    batches: list[ReferenceBatch]
     is_2_4: dict[str, bool]  # for each Linear that ran
     peaks: dict[str, float]  # the largest magnitude that enters or leaves each module
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.batches[0].outputs)
 
 
 def record_reference(model: Any, samples: Samples) -> Reference:
     rows = samples.rows
     long_row = list(islice(cycle(token for row in rows for token in row), _LONG_ROW))
-    batches = [
+    inputs = [
         samples.batch(rows),
         samples.batch([long_row, rows[0], []], two_segments=True),  # the last row is all padding
         samples.batch([rows[1][:5]]),
@@ -47,13 +51,13 @@ def record_reference(model: Any, samples: Samples) -> Reference:
         for name, module in model.named_modules():
             if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
                 hooks.enter_context(module.register_forward_hook(partial(note_peak, name)))
-        cases = [Case(_arrays(batch), _arrays(model(**batch))) for batch in batches]
+        batches = [ReferenceBatch(_arrays(each), _arrays(model(**each))) for each in inputs]
     is_2_4 = {
         name: judge(module.weight.numpy(), reduction_axis=1, output_axis=0)[0]
         for name, module in model.named_modules()
         if isinstance(module, torch.nn.Linear) and name in peaks
     }
-    return Reference(cases, is_2_4, peaks)
+    return Reference(batches, is_2_4, peaks)
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:

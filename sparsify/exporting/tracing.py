@@ -10,6 +10,7 @@ import onnx_graphsurgeon as gs
 import torch
 
 from sparsify.core.errors import OUR_FAULT, SparsifyError, first_line
+from sparsify.core.precision import Precision
 from sparsify.exporting.naming import name_after_modules
 from sparsify.graph.editor import Editor
 from sparsify.graph.files.onnx_file import traced_modules
@@ -19,7 +20,6 @@ from sparsify.graph.types import INT64
 from sparsify.models.samples import Samples
 
 OPSET = 18  # the lowest that the exporter writes without a conversion
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 _WRAPPER_PREFIX = "wrapped."
 
 
@@ -39,9 +39,9 @@ class _Wrapper(torch.nn.Module):
         return tuple(self.wrapped(**inputs).values())
 
 
-def trace(model: Any, samples: Samples, outputs: list[str], precision: str, additive_mask: bool) -> gs.Graph:
-    """Convert `model` to `precision` in place, and return its graph, named after its modules."""
-    wrapper = _Wrapper(model.to(DTYPES[precision]), samples.names, additive_mask).eval()
+def trace(model: Any, samples: Samples, outputs: list[str], floats: Precision, additive_mask: bool) -> gs.Graph:
+    """Convert `model` to `floats` in place, and return its graph, named after its modules."""
+    wrapper = _Wrapper(model.to(getattr(torch, floats.dtype)), samples.names, additive_mask).eval()
     example = samples.batch([samples.rows[0][:4], samples.rows[1][:3]])
     axes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("sequence", max=samples.longest)}
     try:

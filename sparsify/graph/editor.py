@@ -12,11 +12,11 @@ from sparsify.graph.nodes import all_nodes, node_name
 from sparsify.graph.types import INT64, dtype_of, infer, onnx_type, rank_of
 
 # A tensor's shape on each probe batch. Dimensions that agree on all of them are taken to be the same.
-Shapes = Mapping[str, Sequence[tuple[int, ...]]]
+SeenShapes = Mapping[str, Sequence[tuple[int, ...]]]
 
 
 class Editor:
-    def __init__(self, graph: gs.Graph, shapes: Shapes | None = None) -> None:
+    def __init__(self, graph: gs.Graph, shapes: SeenShapes | None = None) -> None:
         self.graph, self.shapes = graph, shapes or {}
         self.changed: list[str] = []
         self.declined: list[Skipped] = []

@@ -10,8 +10,8 @@ from onnx import TensorProto, helper
 
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.inputs import InputRole, input_roles
-from sparsify.graph.files.storage import store
-from sparsify.graph.runtime import Feeds, Runner
+from sparsify.graph.files.storage import detach_weights
+from sparsify.graph.runtime import Feeds, GraphRunner
 from sparsify.graph.types import INT64, dtype_of, is_float, static_dim
 
 # The tokens in each row. Batch and sequence differ between the first two, which tells dynamic axes from static ones.
@@ -19,7 +19,7 @@ _LENGTHS = ((13, 8, 2), (7, 4), (7, 0))
 
 
 @dataclass(frozen=True)
-class Case:
+class ProbeBatch:
     feeds: Feeds
     # Graphs differ in what they give for a row that is all padding. There, only finiteness is judged.
     comparable: bool = True
@@ -27,16 +27,18 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Observation:
-    outputs: list[dict[str, np.ndarray]]  # for each case
+class ProbeResult:
+    outputs: list[dict[str, np.ndarray]]  # for each batch
     shapes: dict[str, list[tuple[int, ...]]]
     peaks: dict[str, float]
 
 
-def random_cases(graph: gs.Graph) -> list[Case]:
+def random_cases(graph: gs.Graph) -> list[ProbeBatch]:
     roles, generator = input_roles(graph), np.random.default_rng(0)
     return [
-        Case({each.name: _random(each, roles[each.name], lengths, generator) for each in graph.inputs}, all(lengths))
+        ProbeBatch(
+            {each.name: _random(each, roles[each.name], lengths, generator) for each in graph.inputs}, all(lengths)
+        )
         for lengths in _LENGTHS
     ]
 
@@ -57,14 +59,14 @@ def _random(tensor: gs.Variable, role: InputRole, lengths: Sequence[int], genera
     return np.array(values, dtype_of(tensor) or INT64, order="C")
 
 
-def observe(graph: gs.Graph, cases: Sequence[Case], peaks: bool = False) -> Observation:
+def probe(graph: gs.Graph, batches: Sequence[ProbeBatch], peaks: bool = False) -> ProbeResult:
     """Raises whatever ONNX Runtime does."""
     constants = Constants(graph)
     nodes = (node for node in graph.nodes if "Sequence" not in node.op)
     made = (tensor for node in nodes for tensor in node.outputs if tensor.outputs or tensor in graph.outputs)
     tensors = [each for each in (*graph.inputs, *made) if not each.is_empty() and each not in constants]
     floats = [tensor for tensor in tensors if peaks and is_float(tensor)]
-    stored = store(graph)
+    stored = detach_weights(graph)
     model = stored.with_weights_as_inputs()
     # Measured inside the graph: fetching every tensor of a large model would take gigabytes.
     for tensor in tensors:
@@ -72,9 +74,9 @@ def observe(graph: gs.Graph, cases: Sequence[Case], peaks: bool = False) -> Obse
     for tensor in floats:
         model.graph.node.extend(_peak_nodes(tensor.name))
     watched = [f"{each.name}:shape" for each in tensors] + [f"{each.name}:peak" for each in floats]
-    runner = Runner(model, stored.arrays, watched)
-    runs = [runner(case.feeds) for case in cases]
-    return Observation(
+    runner = GraphRunner(model, stored.arrays, watched)
+    runs = [runner(batch.feeds) for batch in batches]
+    return ProbeResult(
         [{output.name: run[output.name] for output in graph.outputs} for run in runs],
         {each.name: [tuple(run[f"{each.name}:shape"].tolist()) for run in runs] for each in tensors},
         {each.name: float(np.fmax.reduce([run[f"{each.name}:peak"] for run in runs])) for each in floats},

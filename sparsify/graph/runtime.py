@@ -13,8 +13,8 @@ import onnxruntime
 from onnx import TensorProto, numpy_helper
 
 from sparsify.graph.files.onnx_file import OnnxFile
-from sparsify.graph.files.storage import Stored, write_model
-from sparsify.graph.types import BF16, FP32
+from sparsify.graph.files.storage import DetachedModel, write_model
+from sparsify.graph.types import BFLOAT16, FLOAT32
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -25,15 +25,15 @@ def open_session(path: Path, bf16: bool) -> onnxruntime.InferenceSession:
             file = OnnxFile(path)
             path = Path(scratch, path.name)
             _widen_bf16(file.inlined.graph)
-            write_model(Stored(file.inlined, _widened(file.stored.arrays)), path)
+            write_model(DetachedModel(file.inlined, _widened(file.stored.arrays)), path)
         return _session(path)
 
 
-class Runner:
+class GraphRunner:
     """Feeds the weights as inputs, so that it starts at once and copies none of them."""
 
     def __init__(self, model: onnx.ModelProto, weights: Feeds, extra_outputs: Sequence[str] = ()) -> None:
-        """`model` is from `Stored.with_weights_as_inputs`, and is changed."""
+        """`model` is from `DetachedModel.with_weights_as_inputs`, and is changed."""
         _widen_bf16(model.graph)
         present = {output.name for output in model.graph.output}
         model.graph.output.extend(
@@ -58,7 +58,7 @@ def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
 
 
 def _widened(arrays: Feeds) -> dict[str, np.ndarray]:
-    return {name: array.astype(FP32) if array.dtype == BF16 else array for name, array in arrays.items()}
+    return {name: array.astype(FLOAT32) if array.dtype == BFLOAT16 else array for name, array in arrays.items()}
 
 
 def _widen_bf16(graph: onnx.GraphProto) -> None:
@@ -74,7 +74,7 @@ def _widen_bf16(graph: onnx.GraphProto) -> None:
     for tensor in tensors:
         if tensor.data_type == TensorProto.BFLOAT16:
             if tensor.raw_data or tensor.int32_data:
-                tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(FP32), tensor.name))
+                tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(FLOAT32), tensor.name))
             tensor.data_type = TensorProto.FLOAT
     for value in (*graph.input, *graph.output, *graph.value_info):
         if value.type.tensor_type.elem_type == TensorProto.BFLOAT16:

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from sparsify.core.errors import InputError
+from sparsify.core.precision import FP32, Precision
 
 Version = tuple[int, int]
 
@@ -72,8 +73,12 @@ class Target:
 
     @property
     def is_8(self) -> bool:
-        """TensorRT 8 chooses each layer's precision itself, and has no bf16."""
+        """TensorRT 8 chooses each layer's precision itself."""
         return self.version < (9, 0)
+
+    def floats_for(self, precision: Precision) -> Precision:
+        """TensorRT 8 reads every scale as fp32."""
+        return FP32 if self.is_8 and precision.is_quantised else precision.floats
 
     def parses(self, op: str) -> bool:
         return op in FIRST_PARSED and FIRST_PARSED[op] <= self.version and not (self.rtx and op in _NOT_IN_RTX)

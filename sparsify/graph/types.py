@@ -10,8 +10,7 @@ import onnx_graphsurgeon as gs
 from onnx import helper, numpy_helper
 from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
-FP16, BF16, FP32, INT64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.int64))
-FLOATS = {"fp16": FP16, "bf16": BF16, "fp32": FP32}
+FLOAT16, BFLOAT16, FLOAT32, INT64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.int64))
 _SHAPE_LIKE = 16  # elements
 
 
@@ -24,7 +23,7 @@ def dtype_of(tensor: gs.Tensor) -> np.dtype | None:
 
 
 def is_float(tensor: gs.Tensor) -> bool:
-    return (dtype := dtype_of(tensor)) is not None and dtype in (FP16, BF16, FP32)
+    return (dtype := dtype_of(tensor)) is not None and dtype in (FLOAT16, BFLOAT16, FLOAT32)
 
 
 def rank_of(tensor: gs.Tensor) -> int | None:

@@ -19,9 +19,9 @@ from sparsify.graph.analysis.names import MERGED
 from sparsify.graph.analysis.weights import WeightUse
 from sparsify.graph.files.limits import subgraphs
 from sparsify.graph.files.onnx_file import OnnxFile
-from sparsify.graph.files.storage import Stored
+from sparsify.graph.files.storage import DetachedModel
 from sparsify.graph.nodes import node_name
-from sparsify.graph.plugins import plugin_ops
+from sparsify.graph.plugins.bodies import plugin_ops
 
 _SAME_PLACES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -36,7 +36,7 @@ class GraphPruning:
         self.skipped: list[Skipped] = unread_layers(file.graph, self._constants)
         self.notes: list[str] = []
 
-    def run(self) -> Stored:
+    def run(self) -> DetachedModel:
         by_name: dict[tuple[str, Role], list[WeightUse]] = defaultdict(list)
         for use, name, role in named_uses(self._file.graph, self._constants):
             by_name[name, role].append(use)
@@ -108,7 +108,7 @@ class GraphPruning:
                 return None
         return tensor, kept
 
-    def _stored(self) -> Stored:
+    def _stored(self) -> DetachedModel:
         file = self._file
         model = file.stored.model
         made_here = {name for graph in _graphs(model.graph) for name in _stored_tensors(graph)}
@@ -119,7 +119,7 @@ class GraphPruning:
             for name, tensor in _stored_tensors(graph).items():
                 if name in self._small:
                     tensor.CopyFrom(numpy_helper.from_array(self._small[name], tensor.name))
-        stored = Stored(model, file.stored.arrays)
+        stored = DetachedModel(model, file.stored.arrays)
         by_output = {node.output[0]: node for graph in _graphs(model.graph) for node in graph.node if node.output}
         for module, uses, values in self._own_copies:
             name = f"{module}.weight_pruned"

@@ -11,40 +11,40 @@ from sparsify.core.progress import log
 from sparsify.data.batches import count_tokens, make_batches
 from sparsify.data.encoding import text_encoder
 from sparsify.data.examples import BUILTIN, Example, draw, suited_to
+from sparsify.data.options import TextOptions
 from sparsify.graph.analysis.inputs import TextInputs
-from sparsify.graph.probe import Case
+from sparsify.graph.probe import ProbeBatch
 from sparsify.models.task import Task
 from sparsify.models.tokenizer import load_tokenizer
-from sparsify.rewriting.options import Text
 
 _TOKENS = 16_384
 _FEW_TOKENS = 1024
 _BATCH_TOKENS = 512
 
 
-def text_cases(
+def text_batches(
     graph: gs.Graph,
     examples: Sequence[Example],
-    text: Text,
+    options: TextOptions,
     tokenizer_folder: Path,
     positions: int | None,
     task: Task | None = None,
     trust_remote_code: bool = False,
-) -> list[Case]:
+) -> list[ProbeBatch]:
     inputs, task = TextInputs(graph), task or _guess_task(graph)
-    if text.data == BUILTIN:
+    if options.data == BUILTIN:
         examples = suited_to(task.head, examples)
     tokenizer = load_tokenizer(tokenizer_folder, trust_remote_code, words=isinstance(examples[0].text, tuple))
     limit = inputs.longest(positions)
-    encoder = text_encoder(tokenizer, task, limit, inputs.vocabulary, inputs.token_types, text.max_length)
-    features = encoder.encode(draw(examples, text.samples), None if text.samples else _TOKENS)
+    encoder = text_encoder(tokenizer, task, limit, inputs.vocabulary, inputs.token_types, options.max_length)
+    features = encoder.encode(draw(examples, options.samples), None if options.samples else _TOKENS)
     if count_tokens(features) < _FEW_TOKENS:
         log.warning("There are only %d tokens to calibrate on. Expect less accuracy.", count_tokens(features))
-    pad_id, cases = tokenizer.pad_token_id or 0, []
+    pad_id, batches = tokenizer.pad_token_id or 0, []
     for batch in make_batches(features, _BATCH_TOKENS, pad_id, torch.device("cpu")):
         arrays = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
-        cases += [Case(feeds, tokens=mask.astype(np.bool_)) for feeds, mask in inputs.feeds(arrays, pad_id)]
-    return cases
+        batches += [ProbeBatch(feeds, tokens=mask.astype(np.bool_)) for feeds, mask in inputs.feeds(arrays, pad_id)]
+    return batches
 
 
 def _guess_task(graph: gs.Graph) -> Task:

@@ -1,155 +1,123 @@
-"""The options that `rewrite` and `export` share, checked and with their defaults settled."""
+"""The options that say what a graph is to become."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from sparsify.core.errors import InputError, require_choice, require_positive
-from sparsify.data.examples import Columns
-from sparsify.engine.backends import local_tensorrt
-from sparsify.graph.analysis.roles import KINDS
-from sparsify.graph.plugins import RTX_LACKS_SPARSE_RELU
+from sparsify.core.errors import InputError
+from sparsify.core.options import one_of, option
+from sparsify.core.precision import PRECISIONS, Precision
+from sparsify.data.options import TextOptions
+from sparsify.graph.layouts import layout_by_kind, shortest_layout
+from sparsify.graph.plugins import FIRST_TO_LOAD_PLUGINS, RTX_LACKS_SPARSE_RELU
 from sparsify.graph.target import Target
 
-PRECISIONS = ("fp16", "bf16", "fp32", "int8")
-LAYOUTS = ("auto", "matmul", "conv", "plugin")
-# The largest error allowed, as a share of the output's largest magnitude.
-TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "bf16": 1e-1, "int8": 0.3}
 ASSUMED_TENSORRT = "10.0"
 
-
-@dataclass(frozen=True)
-class Text:
-    """Where the calibration text comes from."""
-
-    data: str | Path | None = None
-    columns: Columns = Columns()  # noqa: RUF009
-    tokenizer: str | Path | None = None
-    samples: int | None = None
-    max_length: int | None = None
+_PRECISION_HELP = ", ".join(f"{x.name} (with --data)" if x.needs_data else x.name for x in PRECISIONS.values()) + "."
 
 
-@dataclass(frozen=True)
-class Plugins:
-    argmax: bool = False
-    sparse_relu: bool = False
-    relu_capacity: int | None = None
+def _share(_name: str, value: float) -> float:
+    if not 0 < value < 1:
+        raise InputError(f"The tolerance {value} is not a share of the output's range.", "Give one like 0.05.")
+    return value
 
 
-@dataclass(frozen=True)
-class Form:
-    """What the graph is to become."""
+@dataclass(frozen=True, kw_only=True)
+class GraphOptions(TextOptions):
+    HEADING = "Graph"
 
-    precision: str
-    layout: str
-    target: Target
-    pack_qkv: bool
-    split_mlp: bool
-    tolerance: float | None
-    plugins: Plugins
-    reasons: list[str]  # for the choices that the user left open
+    precision: str = option("fp16", _PRECISION_HELP, read=one_of("precision", PRECISIONS))
+    layout: str = option(
+        "auto",
+        "auto, matmul, conv, plugin, or a mix like qkv=plugin,up=plugin.",
+        read=lambda _, text: shortest_layout(text),
+    )
+    tensorrt: str | None = option(
+        None,
+        "From 8.2. Default: the one that `build` takes here.",
+        "VERSION|rtx",
+        read=lambda _, text: Target.parse(text).key,
+    )
+    pack_qkv: bool | None = option(None, "Fewer kernels on TensorRT-RTX. Default: on for rtx.")
+    split_mlp: bool = option(False, "Keep the activation out of the MLP's first GEMM.")
+    plugins: bool = option(False, "Put ArgMax and ArgMin onto the TensorRT plugins.")
+    sparse_relu: bool = option(False, "Put each Relu that feeds a MatMul onto the plugins.")
+    relu_capacity: int | None = option(None, "A fixed number of entries, for CUDA graphs.", "N")
+    tolerance: float | None = option(None, "The largest error, as a share of the output's range.", read=_share)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.precision_row.needs_data and self.data is None:
+            fix = "Pass --data FILE, or --data builtin for general English."
+            raise InputError(f"{self.precision.upper()} needs text to calibrate on.", fix)
+        if self.relu_capacity is not None and not (self.sparse_relu and 0 < self.relu_capacity < 2**31):
+            fix = "Give a number of entries from 1 to 2^31 - 1, with --sparse-relu."
+            raise InputError(f"--relu-capacity cannot be {self.relu_capacity}.", fix)
 
     @property
-    def floats(self) -> str:
-        if self.precision != "int8":
-            return self.precision
-        return "fp32" if self.target.is_8 else "fp16"  # TensorRT 8 reads every scale as fp32
+    def precision_row(self) -> Precision:
+        return PRECISIONS[self.precision]
+
+    @property
+    def target(self) -> Target:
+        """Of settled options."""
+        return Target.parse(self.tensorrt)
+
+    @property
+    def uses_plugins(self) -> bool:
+        return self.plugins or self.sparse_relu or bool(self.kinds_in("plugin"))
 
     def kinds_in(self, layout: str) -> list[str]:
-        return [kind for kind, its in _by_kind(self.layout).items() if its == layout]
+        return [kind for kind, its in layout_by_kind(self.layout).items() if its == layout]
 
-    @property
-    def recorded(self) -> dict[str, object]:
-        keys = ("precision", "layout", "pack_qkv", "split_mlp", "tolerance", "plugins")
-        return {"tensorrt": self.target.key, **{key: getattr(self, key) for key in keys}}
+    def settled(self) -> tuple[Self, list[str]]:
+        """These options with `tensorrt`, `layout` and `pack_qkv` decided, and why. Refuses what the target would."""
+        from sparsify.engine.backends import local_tensorrt
 
+        found = self.tensorrt or local_tensorrt("auto")
+        target, layout, reasons = Target.parse(found or ASSUMED_TENSORRT), self.layout, []
+        if self.tensorrt is None:
+            why = "which `build` takes on this machine" if found else "since none is usable here"
+            reasons.append(f"Written for {target}, {why}. For another, pass --tensorrt VERSION.")
+        if layout == "auto":
+            layout, why = _usual_layout(self.precision_row, target)
+            reasons.append(f"The layout is {layout}: {why}.")
+        self._require_plugins_load(target)
+        _require_precision(self.precision_row, target, layout)
+        qkv = layout_by_kind(layout)["qkv"]
+        if self.pack_qkv and qkv != "matmul":
+            raise InputError(f"--pack-qkv is for the matmul layout; {qkv} merges Q, K and V itself.", "Leave it out.")
+        packs = target.rtx and qkv == "matmul" if self.pack_qkv is None else self.pack_qkv
+        return replace(self, tensorrt=target.key, layout=layout, pack_qkv=packs), reasons
 
-def require_layout(text: str) -> str:
-    """One of LAYOUTS, or a mix such as `qkv=plugin,up=plugin`. Returns its shortest spelling."""
-    by_kind = _by_kind(text)
-    if len(used := set(by_kind.values())) == 1:
-        return used.pop()
-    return ",".join(f"{kind}={layout}" for kind, layout in by_kind.items() if layout != "matmul")
+    def _require_plugins_load(self, target: Target) -> None:
+        if self.uses_plugins and target.version < FIRST_TO_LOAD_PLUGINS:
+            raise InputError(f"{target} cannot load sparsify's plugins.", "Use TensorRT 10 or later, or no plugins.")
+        if self.sparse_relu and target.rtx:
+            raise InputError(RTX_LACKS_SPARSE_RELU, "Pass --tensorrt 10.7 or later, or leave out --sparse-relu.")
 
-
-def _by_kind(text: str) -> dict[str, str]:
-    """A kind that a mix leaves out is `matmul`."""
-    if "=" not in text:
-        require_choice("layout", text, LAYOUTS)
-        return dict.fromkeys(KINDS, text)
-    given: dict[str, str] = {}
-    for part in text.split(","):
-        kind, sign, layout = (word.strip() for word in part.partition("="))
-        if not sign or kind in given:
-            problem = f"names {kind} twice" if sign else f"has the part {kind!r}, which is not KIND=LAYOUT"
-            raise InputError(f"The layout {text!r} {problem}.", "Write a mix like qkv=plugin,up=plugin.")
-        require_choice("kind of projection", kind, KINDS)
-        require_choice(f"layout for {kind}", layout, LAYOUTS[1:])
-        given[kind] = layout
-    return dict.fromkeys(KINDS, "matmul") | given
-
-
-def choose_form(
-    precision: str,
-    layout: str,
-    tensorrt: str | None,
-    pack_qkv: bool | None,
-    split_mlp: bool,
-    tolerance: float | None,
-    text: Text,
-    plugins: Plugins,
-) -> Form:
-    require_choice("precision", precision, PRECISIONS)
-    layout = require_layout(layout)
-    if tolerance is not None and not 0 < tolerance < 1:
-        raise InputError(f"The tolerance {tolerance} is not a share of the output's range.", "Give one like 0.05.")
-    if precision == "int8" and text.data is None:
-        raise InputError("INT8 needs text to calibrate on.", "Pass --data FILE, or --data builtin for general English.")
-    require_positive("--samples", text.samples)
-    reasons = []
-    if tensorrt is None:
-        found = local_tensorrt("auto")
-        target = Target.parse(found or ASSUMED_TENSORRT)
-        why = "which `build` takes on this machine" if found else "since none is usable here"
-        reasons.append(f"Written for {target}, {why}. For another, pass --tensorrt VERSION.")
-    else:
-        target = Target.parse(tensorrt)
-    _require_possible(precision, layout, target)
-    _require_plugins(plugins, target)
-    if layout == "auto":
-        layout = "conv" if precision == "fp16" and target.is_8 else "matmul"
-        reasons.append(f"The layout is {layout}: {_why_layout(precision, target)}.")
-    qkv = _by_kind(layout)["qkv"]
-    if pack_qkv and qkv != "matmul":
-        raise InputError(f"--pack-qkv is for the matmul layout; {qkv} merges Q, K and V itself.", "Leave it out.")
-    packs = target.rtx and qkv == "matmul" if pack_qkv is None else pack_qkv
-    return Form(precision, layout, target, packs, split_mlp, tolerance, plugins, reasons)
+    def for_manifest(self) -> dict[str, Any]:
+        plugins = {"argmax": self.plugins, "sparse_relu": self.sparse_relu, "relu_capacity": self.relu_capacity}
+        return super().for_manifest() | {"plugins": plugins}
 
 
-def _require_possible(precision: str, layout: str, target: Target) -> None:
-    used = _by_kind(layout).values()
-    if "plugin" in used and target.version < (10, 0):
-        raise InputError(f"{target} cannot load sparsify's plugins.", "Use TensorRT 10 or later, or another layout.")
-    if "plugin" in used and precision == "fp32":
-        raise InputError("The plugin layout has no fp32.", "Use --precision fp16, bf16 or int8.")
-    if precision == "bf16" and (target.is_8 or "conv" in used):
-        raise InputError(f"{target if target.is_8 else 'The conv layout'} has no bf16.", "Use --precision fp16.")
-
-
-def _require_plugins(plugins: Plugins, target: Target) -> None:
-    if plugins.relu_capacity is not None and not (plugins.sparse_relu and 0 < plugins.relu_capacity < 2**31):
-        fix = "Give a number of entries from 1 to 2^31 - 1, with --sparse-relu."
-        raise InputError(f"--relu-capacity cannot be {plugins.relu_capacity}.", fix)
-    if (plugins.argmax or plugins.sparse_relu) and target.version < (10, 0):
-        raise InputError(f"{target} cannot load sparsify's plugins.", "They need TensorRT 10 or later.")
-    if plugins.sparse_relu and target.rtx:
-        raise InputError(RTX_LACKS_SPARSE_RELU, "Pass --tensorrt 10.7 or later, or leave out --sparse-relu.")
-
-
-def _why_layout(precision: str, target: Target) -> str:
+def _usual_layout(precision: Precision, target: Target) -> tuple[str, str]:
+    """The layout that `auto` stands for, and why."""
     if target.rtx:
-        return "TensorRT-RTX turns convolutions back into GEMMs"
+        return "matmul", "TensorRT-RTX turns convolutions back into GEMMs"
     if not target.is_8:
-        return "from TensorRT 10 on, a plain MatMul is known to get sparse tactics"
-    if precision == "fp16":
-        return "TensorRT 8 hides fp16 MatMuls from sparse tactics, and demoBERT got them with 1x1 convolutions"
-    return "on TensorRT 8, only fp16 MatMuls are known to be hidden from sparse tactics"
+        return "matmul", "from TensorRT 10 on, a plain MatMul is known to get sparse tactics"
+    if precision.layout_on_tensorrt_8 == "conv":
+        return "conv", "TensorRT 8 hides fp16 MatMuls from sparse tactics, and demoBERT got them with 1x1 convolutions"
+    return "matmul", "on TensorRT 8, only fp16 MatMuls are known to be hidden from sparse tactics"
+
+
+def _require_precision(precision: Precision, target: Target, layout: str) -> None:
+    def lacked_by(row: Precision) -> str | None:
+        if target.version < row.first_tensorrt:
+            return str(target)
+        return next((f"The {x} layout" for x in layout_by_kind(layout).values() if x not in row.layouts), None)
+
+    if culprit := lacked_by(precision):
+        possible = " or ".join(name for name, row in PRECISIONS.items() if not lacked_by(row))
+        raise InputError(f"{culprit} has no {precision.name}.", f"Use --precision {possible}.")

@@ -5,7 +5,8 @@ import onnx_graphsurgeon as gs
 import pytest
 
 from sparsify import GateError
-from sparsify.exporting import gates
+from sparsify.core.precision import FP16
+from sparsify.exporting.gates import pass_gates
 from sparsify.exporting.reference import record_reference
 from sparsify.graph.files.onnx_file import OnnxFile, save_graph
 from sparsify.models.checkpoint import open_checkpoint
@@ -54,14 +55,8 @@ FAULTS = {
 }
 
 
-def pass_the_gates(path, reference):
-    gates.require_valid(path)
-    gates.require_same_linears(path, reference)
-    return gates.require_parity(path, reference, "fp16")
-
-
 def test_the_good_export_passes_on_several_shapes(bert_onnx, reference):
-    parity = pass_the_gates(bert_onnx, reference)
+    _, parity = pass_gates(bert_onnx, reference, FP16)
     assert 0 < parity.error < parity.tolerance
     assert len(set(parity.shapes)) == 3
 
@@ -73,4 +68,4 @@ def test_a_planted_fault_is_caught(bert_onnx, reference, tmp_path, fault):
     plant(graph)
     save_graph(graph, tmp_path / "x.onnx", {})
     with pytest.raises(GateError, match=cause):
-        pass_the_gates(tmp_path / "x.onnx", reference)
+        pass_gates(tmp_path / "x.onnx", reference, FP16)

@@ -5,7 +5,7 @@ from foreign_graphs import export_by_script
 from onnx import TensorProto, numpy_helper
 
 import sparsify
-from tests.support.encoders import Form, run, save_encoder
+from tests.support.encoders import EncoderSpec, run, save_encoder
 from tests.support.graphs import INPUTS, dense_weight, node, save_matmul, save_model
 from tests.support.models import tiny_model
 
@@ -58,7 +58,7 @@ def test_int8_and_fp16_weights_keep_their_types(tmp_path):
 
 
 def test_nothing_but_the_weights_changes_even_in_a_fused_graph(cli, tmp_path):
-    source = save_encoder(tmp_path / "x.onnx", Form())
+    source = save_encoder(tmp_path / "x.onnx", EncoderSpec())
     result = cli("prune", source, "-o", tmp_path / "y.onnx", "--json").json
     assert [layer["shape"] for layer in result["layers"][:4]] == [[96, 32], [32, 32], [64, 32], [32, 64]]
     before, after = onnx.load(source), onnx.load(tmp_path / "y.onnx")

@@ -4,8 +4,8 @@ import pytest
 
 import sparsify
 from sparsify.graph.files.onnx_file import OnnxFile, save_graph
-from sparsify.graph.probe import Case
-from sparsify.graph.quantization.ranges import Range, measure_ranges
+from sparsify.graph.probe import ProbeBatch
+from sparsify.graph.quantization.ranges import ChannelRange, measure_ranges
 from sparsify.graph.quantization.scaling import scale_input
 from tests.support.graphs import INPUTS, sparse_weight
 from tests.support.models import BLOCKS
@@ -78,9 +78,9 @@ def test_a_layer_too_noisy_for_int8_stays_in_fp16_and_says_so(bert_onnx, pruned_
 
 def test_only_an_input_with_outliers_is_smoothed():
     matrix, ones = sparse_weight(), np.ones(INPUTS)
-    products = [(matrix, Range(ones[:16], 0 * ones[:16], np.square(matrix).sum(1)))]
-    even = scale_input(Range(4 * ones, 0 * ones, ones), products)
-    spiky = scale_input(Range(np.r_[200, 4 * ones[1:]], 0 * ones, ones), products)
+    products = [(matrix, ChannelRange(ones[:16], 0 * ones[:16], np.square(matrix).sum(1)))]
+    even = scale_input(ChannelRange(4 * ones, 0 * ones, ones), products)
+    spiky = scale_input(ChannelRange(np.r_[200, 4 * ones[1:]], 0 * ones, ones), products)
     assert even.factors is None
     assert spiky.factors.argmax() == 0
     assert spiky.noise < 0.1 < 200 / 127 / 12**0.5
@@ -89,5 +89,5 @@ def test_only_an_input_with_outliers_is_smoothed():
 def test_padding_never_enters_the_ranges(matmul):
     x, tokens = np.ones((1, 2, INPUTS), "e"), np.array([[True, False]])
     x[0, 1] = 100
-    ranges = measure_ranges(OnnxFile(matmul).graph, {"y": -1}, [Case({"x": x}, tokens=tokens)])
+    ranges = measure_ranges(OnnxFile(matmul).graph, {"y": -1}, [ProbeBatch({"x": x}, tokens=tokens)])
     np.testing.assert_allclose(ranges["y"].peak, np.abs(sparse_weight().sum(1)), atol=0.05)

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 import sparsify
 from sparsify.graph.target import Target
-from tests.support.encoders import ACTIVATIONS, MASKS, Form, assert_close, encoder_feeds, operators, run, save_encoder
+from tests.support.encoders import (
+    ACTIVATIONS,
+    MASKS,
+    EncoderSpec,
+    assert_close,
+    encoder_feeds,
+    operators,
+    run,
+    save_encoder,
+)
 
 MASKS_OF = {"Attention": MASKS, "MultiHeadAttention": [x for x in MASKS if x != "ends-and-starts"], "plain": ["2d"]}
 
@@ -15,7 +24,7 @@ MASKS_OF = {"Attention": MASKS, "MultiHeadAttention": [x for x in MASKS if x != 
 @st.composite
 def forms(draw):
     attention = draw(st.sampled_from(list(MASKS_OF)))
-    return Form(
+    return EncoderSpec(
         attention=attention,
         mask=draw(st.sampled_from(MASKS_OF[attention])),
         activation=draw(st.sampled_from(ACTIVATIONS)),
@@ -52,7 +61,7 @@ def test_every_pass_keeps_the_outputs(tmp_path_factory, form, tensorrt, layout, 
 
 @pytest.mark.parametrize(("attention", "mask"), [(x, mask) for x, masks in MASKS_OF.items() for mask in masks])
 def test_each_mask_form_is_unfused_exactly(tmp_path, attention, mask):
-    form = Form(attention, mask, blocks=1)
+    form = EncoderSpec(attention, mask, blocks=1)
     source, feeds = save_encoder(tmp_path / "x.onnx", form), encoder_feeds(form)
     assert_close(
         run(sparsify.rewrite(source, tmp_path / "y.onnx", precision="fp32").output, feeds), run(source, feeds), 1e-5

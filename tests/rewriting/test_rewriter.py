@@ -8,8 +8,8 @@ from onnx import TensorProto, helper
 import sparsify
 from sparsify.graph.files import storage
 from sparsify.graph.files.onnx_file import OnnxFile
-from sparsify.rewriting import options, sequence
-from tests.support.encoders import Form, assert_close, encoder_feeds, operators, run, save_encoder
+from sparsify.rewriting import pass_list
+from tests.support.encoders import EncoderSpec, assert_close, encoder_feeds, operators, run, save_encoder
 from tests.support.graphs import INPUTS, dense_weight, node, save_model, sparse_mask, sparse_weight
 
 X = np.random.default_rng(0).normal(size=(2, 3, INPUTS)).astype("f")
@@ -17,7 +17,7 @@ X = np.random.default_rng(0).normal(size=(2, 3, INPUTS)).astype("f")
 
 @pytest.fixture
 def encoder(tmp_path):
-    return save_encoder(tmp_path / "x.onnx", Form(blocks=1))
+    return save_encoder(tmp_path / "x.onnx", EncoderSpec(blocks=1))
 
 
 def test_the_command_lists_what_it_changed_and_what_it_declined(cli, encoder, tmp_path):
@@ -43,7 +43,7 @@ def test_auto_takes_conv_only_for_fp16_on_tensorrt_8(cli, encoder, tmp_path, arg
 
 @pytest.mark.parametrize(("found", "target"), [("8.5.3", "8.5"), (None, "10.0")])
 def test_the_target_defaults_to_this_machines(encoder, tmp_path, monkeypatch, found, target):
-    monkeypatch.setattr(options, "local_tensorrt", lambda _: found)
+    monkeypatch.setattr("sparsify.engine.backends.local_tensorrt", lambda _: found)
     result = sparsify.rewrite(encoder, tmp_path / "y.onnx")
     assert (result.tensorrt, "pass --tensorrt" in result.notes[0]) == (target, True)
 
@@ -171,7 +171,7 @@ def test_extra_opsets_and_local_functions_stay_valid(tmp_path, inside):
 def test_a_model_past_the_limit_goes_through_as_external_data(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "INLINE_LIMIT", 1000)
     pruned = sparsify.prune(encoder, tmp_path / "p.onnx").output
-    result, feeds = sparsify.rewrite(pruned, tmp_path / "r.onnx"), encoder_feeds(Form())
+    result, feeds = sparsify.rewrite(pruned, tmp_path / "r.onnx"), encoder_feeds(EncoderSpec())
     assert result.external_data.stat().st_size > result.output.stat().st_size
     assert sparsify.check(result.output).ok
     assert_close(run(result.output, feeds), run(pruned, feeds), 2e-2)
@@ -196,7 +196,7 @@ def test_a_pass_that_miscompiles_is_caught_by_name(encoder, tmp_path, monkeypatc
         weight.values = FAULTS[cause](weight.values)
         edit.changed.append(weight.name)
 
-    monkeypatch.setattr(sequence, "tame_masks", faulty_double)
+    monkeypatch.setattr(pass_list, "tame_masks", faulty_double)
     with pytest.raises(sparsify.GateError, match=f"pass 'tame masks'.*{cause}"):
         sparsify.rewrite(sparsify.prune(encoder, tmp_path / "p.onnx").output, tmp_path / "y.onnx")
     assert not (tmp_path / "y.onnx").exists()

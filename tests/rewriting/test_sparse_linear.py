@@ -9,11 +9,11 @@ import sparsify
 from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.core.pattern import magnitude_mask
 from sparsify.graph.analysis.summary import summarise
+from sparsify.graph.layouts import shortest_layout
 from sparsify.graph.passes import use_sparse_linear
-from sparsify.rewriting.options import require_layout
 from tests.exporting.test_exporter import padded_batch
 from tests.rewriting.test_operators import X, rewritten, single
-from tests.support.encoders import MS, Form, assert_close, encoder_feeds, operators, run, save_encoder
+from tests.support.encoders import MS, EncoderSpec, assert_close, encoder_feeds, operators, run, save_encoder
 from tests.support.models import BLOCKS
 
 
@@ -61,18 +61,18 @@ def test_a_bert_passes_check_runs_as_before_and_builds_through_the_bodies(bert_o
 
 @pytest.mark.parametrize("layout", ["qkv=plugin,up=plugin", "qkv=conv,down=plugin"])
 def test_kinds_are_told_by_structure_where_names_say_nothing(tmp_path, layout):
-    source = sparsify.prune(save_encoder(tmp_path / "dense.onnx", Form()), tmp_path / "x.onnx").output
+    source = sparsify.prune(save_encoder(tmp_path / "dense.onnx", EncoderSpec()), tmp_path / "x.onnx").output
     result = on_plugin(source, layout=layout)
     shapes = [tuple(each["weight"].dims) for each in calls(result.output).values()]
     assert shapes == ([(64, 32)] if "conv" in layout else [(32, 96), (32, 64)]) * 2
     assert (result.layout, operators(result.output).count("Conv")) == (layout, 2 * ("conv" in layout))
     assert len(sparsify.check(result.output).layers) == 12
-    assert_close(run(result.output, encoder_feeds(Form())), run(source, encoder_feeds(Form())), 5e-3)
+    assert_close(run(result.output, encoder_feeds(EncoderSpec())), run(source, encoder_feeds(EncoderSpec())), 5e-3)
 
 
 def test_a_mix_has_one_spelling():
-    assert require_layout(" up = plugin, out=matmul,qkv=conv") == "qkv=conv,up=plugin"
-    assert require_layout("qkv=plugin,out=plugin,up=plugin,down=plugin") == "plugin"
+    assert shortest_layout(" up = plugin, out=matmul,qkv=conv") == "qkv=conv,up=plugin"
+    assert shortest_layout("qkv=plugin,out=plugin,up=plugin,down=plugin") == "plugin"
 
 
 @pytest.mark.parametrize(

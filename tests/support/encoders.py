@@ -14,7 +14,7 @@ ACTIVATIONS = ("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "erf")
 
 
 @dataclass(frozen=True)
-class Form:
+class EncoderSpec:
     attention: str = "Attention"  # or MultiHeadAttention, or plain
     mask: str = "2d"
     activation: str = "BiasGelu"

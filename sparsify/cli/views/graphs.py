@@ -11,7 +11,7 @@ from sparsify.reporting.cells import dimensions
 
 if TYPE_CHECKING:
     from sparsify.exporting.exporter import ExportResult
-    from sparsify.rewriting.rewriter import RewriteResult
+    from sparsify.rewriting.writer import RewriteResult
 
 
 def show_export(result: ExportResult) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_graphsurgeon as gs
 
-from sparsify.graph.analysis.constants import evaluate
-from sparsify.graph.analysis.projections import ACTIVATIONS, ELEMENTWISE
+from sparsify.graph.analysis.constants import evaluate_node
+from sparsify.graph.analysis.projections import ACTIVATION_OPS, ELEMENTWISE_OPS
 from sparsify.graph.editor import Editor
 from sparsify.graph.types import is_float
 
@@ -29,7 +29,7 @@ def elementwise_after(tensor: gs.Tensor, largest_constant: float = math.inf) -> 
     reached: dict[int, gs.Node] = {}
     waiting = list(tensor.outputs)
     while waiting:
-        if (node := waiting.pop()).op in ELEMENTWISE and id(node) not in reached:
+        if (node := waiting.pop()).op in ELEMENTWISE_OPS and id(node) not in reached:
             # A residual sum or a spelled-out LayerNorm leads on to the rest of the model.
             made_here = {id(each.outputs[0]) for each in reached.values()} | {id(tensor)}
             others = [x for x in node.inputs if id(x) not in made_here]
@@ -45,7 +45,7 @@ def activation_after(edit: Editor, tensor: gs.Tensor) -> Activation | None:
     while nodes and nodes[-1].op == "Cast":  # it belongs to what follows
         nodes.pop()
     inside = {id(node) for node in nodes}
-    if not any(node.op in ACTIVATIONS for node in nodes):
+    if not any(node.op in ACTIVATION_OPS for node in nodes):
         return None
     *inner, output = [tensor, *(node.outputs[0] for node in nodes)]
     if any(edit.is_output(each) or any(id(reader) not in inside for reader in each.outputs) for each in inner):
@@ -57,7 +57,7 @@ def activation_after(edit: Editor, tensor: gs.Tensor) -> Activation | None:
         if node.op == "Cast" and is_float(node.outputs[0]):
             values[node.outputs[0].name] = operands[node.inputs[0].name]
         else:
-            values[node.outputs[0].name] = evaluate(node, operands, edit.graph.opset)[0]
+            values[node.outputs[0].name] = evaluate_node(node, operands, edit.graph.opset)[0]
     result = values[output.name]
     if np.array_equal(result, np.maximum(_GRID, 0)):
         return Activation("relu", output)

@@ -28,7 +28,7 @@ class Constants:
         node = tensor.inputs[0]
         operands = {each.name: self.value(each) for each in node.inputs if not each.is_empty()}
         position = next(index for index, output in enumerate(node.outputs) if output is tensor)
-        return evaluate(node, operands, self._opset)[position]
+        return evaluate_node(node, operands, self._opset)[position]
 
     def sources(self, tensor: gs.Tensor) -> list[gs.Tensor]:
         """The stored tensors that a constant is computed from, first operands first."""
@@ -42,7 +42,7 @@ def is_computable(node: gs.Node) -> bool:
     return not node.op.startswith(_RANDOM) and not any(True for _ in node.subgraphs())
 
 
-def evaluate(node: gs.Node, operands: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+def evaluate_node(node: gs.Node, operands: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
     if node.op == "Constant" and isinstance(node.attrs.get("value"), gs.Constant):
         return [node.attrs["value"].values]
     if node.op == "Identity":

@@ -10,9 +10,8 @@ from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.names import MERGED, revealed_module
 from sparsify.graph.analysis.roles import structural_roles
 from sparsify.graph.analysis.weights import WeightUse, unread_products, weight_uses
-from sparsify.graph.linear_body import BODY_PRODUCT
 from sparsify.graph.nodes import node_name
-from sparsify.graph.plugins import linear_node_names
+from sparsify.graph.plugins import BODY_PRODUCT, linear_node_names
 
 
 def named_uses(graph: gs.Graph, constants: Constants) -> list[tuple[WeightUse, str, Role]]:

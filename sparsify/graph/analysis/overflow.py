@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
 
+from sparsify.core.precision import Precision
 from sparsify.graph.nodes import scalar_of
-from sparsify.graph.types import FP16, dtype_of, is_float, onnx_type, schema_of
+from sparsify.graph.types import FLOAT16, dtype_of, is_float, onnx_type, schema_of
 
 # Half of fp16's range: other texts will reach further than the probe's.
 _LARGEST = 32768.0
@@ -18,7 +19,7 @@ _NORMALISING = ("Div", "Tanh", "Softmax", "LayerNormalization", "Log")
 _PRODUCTS = ("MatMul", "Gemm", "Conv", "Attention")
 
 
-def wide_nodes(graph: gs.Graph, dtype: np.dtype, peaks: Mapping[str, float]) -> dict[int, str]:
+def wide_nodes(graph: gs.Graph, precision: Precision, peaks: Mapping[str, float]) -> dict[int, str]:
     """The reason for each such node, by its id."""
     reasons: dict[int, str] = {}
     unbounded: dict[int, str] = {}  # tensors from a square or a sum, until something normalises them
@@ -26,9 +27,9 @@ def wide_nodes(graph: gs.Graph, dtype: np.dtype, peaks: Mapping[str, float]) -> 
         floats = [tensor for tensor in (*node.inputs, *node.outputs) if is_float(tensor)]
         if not floats or node.op in ("Shape", "Size"):
             continue
-        if not _takes(node, dtype, graph.opset):
-            reasons[id(node)] = f"{node.op} does not take {dtype.name}"
-        if dtype != FP16:
+        if not _takes(node, np.dtype(precision.dtype), graph.opset):
+            reasons[id(node)] = f"{node.op} does not take {precision.dtype}"
+        if not precision.overflows:
             continue
         inherited = next((unbounded[id(each)] for each in node.inputs if id(each) in unbounded), None)
         if reason := _may_grow(node, peaks) or (None if node.op in _PRODUCTS else inherited):
@@ -55,7 +56,7 @@ def _may_grow(node: gs.Node, peaks: Mapping[str, float]) -> str | None:
 def _peak(tensor: gs.Tensor, peaks: Mapping[str, float]) -> float:
     if not isinstance(tensor, gs.Constant):
         return peaks.get(tensor.name, 0.0)
-    if dtype_of(tensor) == FP16 or not tensor.values.size:
+    if dtype_of(tensor) == FLOAT16 or not tensor.values.size:
         return 0.0
     return max(float(tensor.values.max()), -float(tensor.values.min()))
 

@@ -13,8 +13,8 @@ from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import operands, other_operand, sole_reader
 from sparsify.graph.types import is_float
 
-ACTIVATIONS = ("Erf", "Tanh", "Gelu", "Relu", "Sigmoid", "LeakyRelu", "Softplus", "Swish", "HardSwish", "Mish")
-ELEMENTWISE = (*ACTIVATIONS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Neg", "Cast", "Identity", "Max", "Min")
+ACTIVATION_OPS = ("Erf", "Tanh", "Gelu", "Relu", "Sigmoid", "LeakyRelu", "Softplus", "Swish", "HardSwish", "Mish")
+ELEMENTWISE_OPS = (*ACTIVATION_OPS, "Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Neg", "Cast", "Identity", "Max", "Min")
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from sparsify.core.layers import Role
 from sparsify.graph.analysis.attention import attention_nodes
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.weights import WeightUse
+from sparsify.graph.layouts import KINDS
 from sparsify.graph.nodes import all_nodes
 
-KINDS = ("qkv", "out", "up", "down")  # a block's projections, in the order that they run
 _RESIDUAL_OPS = ("Add", "SkipLayerNormalization")
 
 

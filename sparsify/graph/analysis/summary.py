@@ -9,7 +9,7 @@ from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.nodes import all_nodes, node_name
-from sparsify.graph.plugins import plugin_ops
+from sparsify.graph.plugins.bodies import plugin_ops
 
 
 @dataclass(frozen=True)

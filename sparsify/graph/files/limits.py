@@ -27,7 +27,7 @@ _SIZED_BY_VALUES = ("NonZero", "Compress", "Unique")  # none gives many more ele
 _SHAPE_LIKE = 64  # elements
 
 
-def require_at_most(path: Path, count: int, limit: int, what: str) -> None:
+def require_within_limit(path: Path, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"{path} has {count:,} {what}, past the limit of {limit:,}.", "Export it again, plainly.")
 
@@ -63,12 +63,12 @@ def require_modest_structure(model: onnx.ModelProto, path: Path) -> None:
         sizes[key] = (parts[key].ByteSize() if key else 0) + sum(times * sizes[callee] for callee, times in callees)
         depths[key] = max((depth for _, depth in bodies[key]), default=0)
         depths[key] += max((1 + depths[callee] for callee, _ in callees), default=0)
-        require_at_most(path, depths[key], DEEPEST_SUBGRAPH, "levels of subgraphs and functions")
-        require_at_most(path, nodes[key], MOST_NODES, "nodes")
-        require_at_most(path, sizes[key], _MOST_INLINED_BYTES, "bytes of inlined functions")
+        require_within_limit(path, depths[key], DEEPEST_SUBGRAPH, "levels of subgraphs and functions")
+        require_within_limit(path, nodes[key], MOST_NODES, "nodes")
+        require_within_limit(path, sizes[key], _MOST_INLINED_BYTES, "bytes of inlined functions")
     for each in model.graph.input:
         size = math.prod(max(1, dim.dim_value) for dim in each.type.tensor_type.shape.dim)
-        require_at_most(path, size, 8 * MOST_ELEMENTS, f"elements in the input {each.name}")
+        require_within_limit(path, size, 8 * MOST_ELEMENTS, f"elements in the input {each.name}")
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def require_modest_constants(
         inputs = [tensor for tensor in node.inputs if not tensor.is_empty()]
         operands = {each.name: _stored(each) if isinstance(each, gs.Constant) else known[id(each)] for each in inputs}
         steps = 1 + sum(operands[each.name].steps for each in inputs)
-        require_at_most(path, steps, _MOST_STEPS, "steps in the expression of one constant")
+        require_within_limit(path, steps, _MOST_STEPS, "steps in the expression of one constant")
         if node.op == "Constant" and isinstance(value := node.attrs.get("value"), gs.Constant):
             known |= {id(output): _stored(value) for output in node.outputs}
             continue
@@ -108,8 +108,10 @@ def require_modest_constants(
         for output, result in zip(node.outputs, results, strict=True):
             known[id(output)] = _Known(result.type, steps)
             total += result.size or 0
-            require_at_most(path, result.size or 0, MOST_ELEMENTS + stored, f"elements in the constant {output.name}")
-        require_at_most(path, total, 2 * MOST_ELEMENTS + _MOST_GROWTH * stored, "elements in computed constants")
+            require_within_limit(
+                path, result.size or 0, MOST_ELEMENTS + stored, f"elements in the constant {output.name}"
+            )
+        require_within_limit(path, total, 2 * MOST_ELEMENTS + _MOST_GROWTH * stored, "elements in computed constants")
 
 
 def _stored(constant: gs.Constant) -> _Known:

@@ -13,7 +13,7 @@ from sparsify.core.manifest import MANIFEST_NAME
 from sparsify.core.outputs import require_free_files
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.files.limits import require_modest_constants
-from sparsify.graph.files.storage import external_data_path, read_model, store, write_model
+from sparsify.graph.files.storage import detach_weights, external_data_path, read_model, write_model
 from sparsify.graph.nodes import all_nodes
 
 MAX_SEQUENCE_KEY = "sparsify.max_sequence"
@@ -87,6 +87,6 @@ def require_free_onnx(output: Path, inputs: list[Path], force: bool) -> None:
 
 
 def save_graph(graph: gs.Graph, path: Path, metadata: Mapping[str, str]) -> None:
-    stored = store(graph)
+    stored = detach_weights(graph)
     onnx.helper.set_model_props(stored.model, dict(metadata))
     write_model(stored, path)

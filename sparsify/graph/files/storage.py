@@ -18,16 +18,16 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor, uses_external_data
 from onnx_graphsurgeon.ir.tensor import LazyValues
 
-from sparsify.core.errors import InputError, first_line
+from sparsify.core.errors import OUR_FAULT, GateError, InputError, first_line
 from sparsify.core.guards import MIB, inside, refuse_lfs_pointer, require_readable
 from sparsify.graph.files.limits import (
     MOST_ELEMENTS,
     nested_nodes,
-    require_at_most,
     require_modest_structure,
+    require_within_limit,
     subgraphs,
 )
-from sparsify.graph.plugins import add_bodies
+from sparsify.graph.plugins.bodies import add_bodies
 
 # Protobuf's limit is 2 GiB; the rest is room for the nodes.
 INLINE_LIMIT = 2_000_000_000
@@ -40,7 +40,7 @@ _FREE_INITIALIZERS = 4  # the first IR version in which an initializer need not 
 
 
 @dataclass
-class Stored:
+class DetachedModel:
     model: onnx.ModelProto  # the initializers in `arrays` have a name, a type and a shape, but no data
     arrays: dict[str, np.ndarray]
 
@@ -66,7 +66,7 @@ def external_data_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.data")
 
 
-def read_model(path: Path) -> tuple[Stored, list[Path]]:
+def read_model(path: Path) -> tuple[DetachedModel, list[Path]]:
     """The model, and the files that hold it."""
     model = _parse(path)
     arrays = {}
@@ -87,7 +87,7 @@ def read_model(path: Path) -> tuple[Stored, list[Path]]:
     except Exception as error:  # onnx raises many types for a malformed tensor
         fix = "Export it again, and keep any external data beside it, whole."
         raise InputError(f"Cannot read {path} ({first_line(error)}).", fix) from error
-    return Stored(light, arrays), [path, *sorted(sources.values())]
+    return DetachedModel(light, arrays), [path, *sorted(sources.values())]
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -144,7 +144,7 @@ def _external_files(model: onnx.ModelProto, path: Path) -> dict[str, Path]:
     # Tensors can share bytes, as tied weights do. Each gets its own copy in memory.
     wanted = sum(min(each.length or math.inf, max(0, sizes[each.location] - (each.offset or 0))) for each in entries)
     present = sum({file.resolve(): sizes[name] for name, file in files.items()}.values())
-    require_at_most(path, int(wanted), 4 * present + 64 * MIB, "bytes of tensors in its external data")
+    require_within_limit(path, int(wanted), 4 * present + 64 * MIB, "bytes of tensors in its external data")
     return files
 
 
@@ -167,7 +167,7 @@ def _header(name: str, array: np.ndarray) -> TensorProto:
     return TensorProto(name=name, data_type=helper.np_dtype_to_tensor_dtype(array.dtype), dims=array.shape)
 
 
-def store(graph: gs.Graph) -> Stored:
+def detach_weights(graph: gs.Graph) -> DetachedModel:
     """The graph as a model, which shares the graph's large weights."""
     nested = {name for subgraph in graph.subgraphs(recursive=True) for name in subgraph.tensors()}
     constants = [each for name, each in graph.tensors().items() if isinstance(each, gs.Constant) and name not in nested]
@@ -184,10 +184,18 @@ def store(graph: gs.Graph) -> Stored:
     # Old parsers know only old IR versions.
     oldest = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
     model.ir_version = max(oldest, _FREE_INITIALIZERS)
-    return Stored(model, arrays)
+    return DetachedModel(model, arrays)
 
 
-def write_model(stored: Stored, path: Path) -> None:
+def require_valid(model: onnx.ModelProto | Path, what: str) -> None:
+    """For a model of our own making."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise GateError(f"{what} is not valid ONNX ({first_line(error)}).", OUR_FAULT) from error
+
+
+def write_model(stored: DetachedModel, path: Path) -> None:
     """The weights go inside the file if they fit, and beside it if not."""
     model = onnx.ModelProto()
     model.CopyFrom(stored.model)

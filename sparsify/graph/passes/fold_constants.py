@@ -8,7 +8,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.graph.analysis.activations import elementwise_after
-from sparsify.graph.analysis.constants import evaluate, is_computable
+from sparsify.graph.analysis.constants import evaluate_node, is_computable
 from sparsify.graph.analysis.names import stored_name
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import operands, producer, scalar_of
@@ -83,7 +83,7 @@ def _values(node: gs.Node, opset: int) -> list[np.ndarray] | None:
     if not all(tensor.is_empty() or tensor.name in known for tensor in node.inputs):
         return None
     try:
-        values = evaluate(node, known, opset)
+        values = evaluate_node(node, known, opset)
     except Exception:  # onnx's reference operators raise whatever NumPy does; TensorRT folds the node itself
         return None
     grown = sum(value.size for value in values) - sum(value.size for value in known.values())

@@ -11,7 +11,7 @@ import math
 
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import all_nodes, operands, refusal
-from sparsify.graph.types import FP32, dtype_of
+from sparsify.graph.types import FLOAT32, dtype_of
 
 _SMALLEST_SCALE = 1e-3
 
@@ -25,11 +25,11 @@ def lower_layer_norm(edit: Editor, may_run_in_fp16: bool) -> None:
             raise refusal(node, "its mean or deviation is in use, or its rank is not known", "Write for TensorRT 8.6.")
         edit.change(node)
         axes = list(range(axis, 0 if axis < 0 else rank or 0))
-        wide, floor = edit.cast(x, FP32), edit.constant(epsilon, FP32)
+        wide, floor = edit.cast(x, FLOAT32), edit.constant(epsilon, FLOAT32)
         if may_run_in_fp16:
             scale = edit.apply("Max", edit.reduce("ReduceMax", edit.add("Abs", wide), axes), _SMALLEST_SCALE)
             wide = edit.add("Div", wide, scale)
-            root = edit.add("Div", edit.constant(math.sqrt(epsilon), FP32), scale)
+            root = edit.add("Div", edit.constant(math.sqrt(epsilon), FLOAT32), scale)
             floor = edit.add("Mul", root, root)
         centred = edit.add("Sub", wide, edit.reduce("ReduceMean", wide, axes))
         variance = edit.reduce("ReduceMean", edit.apply("Pow", centred, 2), axes)

@@ -13,7 +13,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.graph.analysis.names import MERGED, query_key_value_order
-from sparsify.graph.analysis.projections import ELEMENTWISE, Projection, encoder_projections, kinds_by_node
+from sparsify.graph.analysis.projections import ELEMENTWISE_OPS, Projection, encoder_projections, kinds_by_node
 from sparsify.graph.editor import Editor
 
 Seen = list[tuple[int, ...]]
@@ -27,7 +27,7 @@ def lower_to_conv(edit: Editor, kinds: Collection[str]) -> None:
             by_input[id(projection.input), projection.matrix.shape, projection.weight.values.dtype].append(projection)
     groups = {id(x[0].node): sorted(x, key=lambda each: query_key_value_order(each.name)) for x in by_input.values()}
     absorbed = {id(node) for group in by_input.values() for each in group for node in (each.node, each.last)}
-    layout = _Layout(edit)
+    layout = _ConvLayout(edit)
     for node in list(edit.graph.nodes):
         if id(node) in groups:
             layout.convolve(node, groups[id(node)])
@@ -35,7 +35,7 @@ def lower_to_conv(edit: Editor, kinds: Collection[str]) -> None:
             layout.follow(node)
 
 
-class _Layout:
+class _ConvLayout:
     def __init__(self, edit: Editor) -> None:
         self._edit = edit
         self._seen: dict[str, Seen] = {name: list(shapes) for name, shapes in edit.shapes.items()}
@@ -69,7 +69,7 @@ class _Layout:
         if not seen or any(map(self._edit.is_used, node.outputs[1:])):
             return
         is_norm = node.op == "LayerNormalization" and node.attrs.get("axis", -1) in (-1, len(seen[0]) - 1)
-        if not (is_norm or node.op in ELEMENTWISE) or not all(self._fits(each, seen) for each in node.inputs):
+        if not (is_norm or node.op in ELEMENTWISE_OPS) or not all(self._fits(each, seen) for each in node.inputs):
             return
         edit = self._edit
         edit.at(node)

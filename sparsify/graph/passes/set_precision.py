@@ -9,20 +9,21 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from sparsify.core.precision import Precision
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.overflow import wide_nodes
 from sparsify.graph.analysis.weights import weight_uses
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import node_name, producer
-from sparsify.graph.types import FP32, dtype_of, is_float, onnx_type
+from sparsify.graph.types import FLOAT32, dtype_of, is_float, onnx_type
 
 
-def set_precision(edit: Editor, dtype: np.dtype, peaks: Mapping[str, float]) -> None:
-    graph = edit.graph
+def set_precision(edit: Editor, precision: Precision, peaks: Mapping[str, float]) -> None:
+    graph, dtype = edit.graph, np.dtype(precision.dtype)
     weights = {dtype_of(use.tensor) for use in weight_uses(graph, Constants(graph))}
     # A graph that is in this type already has its fp32 parts on purpose.
     keep_wider = weights == {dtype}
-    wide = wide_nodes(graph, dtype, peaks)
+    wide = wide_nodes(graph, precision, peaks)
     retyper = _Retyper(edit, keep_wider)
     for node in list(graph.nodes):
         present = {dtype_of(tensor) for tensor in (*node.inputs, *node.outputs[:1]) if is_float(tensor)}
@@ -34,7 +35,7 @@ def set_precision(edit: Editor, dtype: np.dtype, peaks: Mapping[str, float]) -> 
             node.inputs[0] = retyper.source(node.inputs[0])
         elif id(node) in wide:
             edit.decline(node_name(node), f"stays in fp32: {wide[id(node)]}")
-            retyper.retype(node, FP32)
+            retyper.retype(node, FLOAT32)
         elif not keep_wider or dtype in present:
             retyper.retype(node, dtype)
 

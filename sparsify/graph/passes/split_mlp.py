@@ -8,7 +8,7 @@ Marking the tensor as an output would cost a buffer that the caller must bind.
 """
 
 from sparsify.graph.analysis.activations import elementwise_after
-from sparsify.graph.analysis.projections import ACTIVATIONS, Projection, encoder_projections
+from sparsify.graph.analysis.projections import ACTIVATION_OPS, Projection, encoder_projections
 from sparsify.graph.editor import Editor
 
 
@@ -17,7 +17,7 @@ def split_mlp(edit: Editor) -> None:
     projections = encoder_projections(Editor(edit.graph))
     for first in projections:
         reached = elementwise_after(first.output)
-        if not any(node.op in ACTIVATIONS for node in reached):
+        if not any(node.op in ACTIVATION_OPS for node in reached):
             continue
         if first.node.op != "MatMul":
             edit.decline(first.name, f"TensorRT-RTX fuses across the split after a {first.node.op}")

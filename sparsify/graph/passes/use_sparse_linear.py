@@ -24,7 +24,7 @@ from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import other_operand, sole_reader
 from sparsify.graph.plugins import DOMAIN, LOOKUP, linear_node_names
 from sparsify.graph.quantization.products import quantised_product, rounding_after
-from sparsify.graph.types import BF16, FP16, dtype_of
+from sparsify.graph.types import BFLOAT16, FLOAT16, dtype_of
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 
 # Protobuf stops at 2 GiB, and TensorRT's parser is not known to read an attribute from external data.
@@ -100,7 +100,7 @@ def _bias(bias: gs.Constant | None, like: np.ndarray) -> np.ndarray:
 def _refusal(layer: _Layer, is_int8: bool) -> str | None:
     if is_int8 and not layer.steps:
         return "it is not INT8, and one file's plugin nodes share one body"
-    if not is_int8 and layer.matrix.dtype not in (FP16, BF16):
+    if not is_int8 and layer.matrix.dtype not in (FLOAT16, BFLOAT16):
         return "it runs in fp32"
     if reason := shape_refusal(layer.matrix.shape[0], layer.matrix.shape[1], is_int8):
         return reason

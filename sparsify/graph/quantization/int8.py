@@ -15,15 +15,15 @@ import onnx_graphsurgeon as gs
 
 from sparsify.graph.analysis.projections import Projection, encoder_projections
 from sparsify.graph.editor import Editor
-from sparsify.graph.probe import Case
-from sparsify.graph.quantization.ranges import Range, measure_ranges
+from sparsify.graph.probe import ProbeBatch
+from sparsify.graph.quantization.ranges import ChannelRange, measure_ranges
 from sparsify.graph.quantization.scaling import scale_input, scale_output, weight_steps
 from sparsify.graph.types import dtype_of
 
 _MOST_NOISE = 0.1
 
 
-def quantize(edit: Editor, calibration: Sequence[Case]) -> None:
+def quantize_to_int8(edit: Editor, calibration: Sequence[ProbeBatch]) -> None:
     groups: dict[str, list[Projection]] = defaultdict(list)  # one quantiser for Q, K and V lets TensorRT merge them
     axes: dict[str, int] = {}
     for projection in encoder_projections(edit):
@@ -47,7 +47,9 @@ def quantize(edit: Editor, calibration: Sequence[Case]) -> None:
             _quantize(edit, each, x, scaling.factors, outputs[each.name])
 
 
-def _quantize(edit: Editor, projection: Projection, x: gs.Tensor, smoothing: np.ndarray | None, y: Range) -> None:
+def _quantize(
+    edit: Editor, projection: Projection, x: gs.Tensor, smoothing: np.ndarray | None, y: ChannelRange
+) -> None:
     weight, bias, dtype = projection.weight, projection.bias, projection.weight.values.dtype
     factors, step = scale_output(y)
     matrix = projection.matrix.astype(np.float32) * (1 if smoothing is None else smoothing) / factors[:, None]

@@ -7,13 +7,13 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import GateError
-from sparsify.graph.files.storage import store
-from sparsify.graph.probe import Case
-from sparsify.graph.runtime import Runner
+from sparsify.graph.files.storage import detach_weights
+from sparsify.graph.probe import ProbeBatch
+from sparsify.graph.runtime import GraphRunner
 
 
 @dataclass(frozen=True)
-class Range:
+class ChannelRange:
     peak: np.ndarray
     mean: np.ndarray
     power: np.ndarray  # the mean square
@@ -23,18 +23,20 @@ class Range:
         return np.maximum(self.power - self.mean**2, 0)
 
 
-def measure_ranges(graph: gs.Graph, channel_axes: Mapping[str, int], cases: Sequence[Case]) -> dict[str, Range]:
+def measure_ranges(
+    graph: gs.Graph, channel_axes: Mapping[str, int], batches: Sequence[ProbeBatch]
+) -> dict[str, ChannelRange]:
     """For the tensors that `channel_axes` names. Padding is left out."""
-    stored = store(graph)
-    runner = Runner(stored.with_weights_as_inputs(), stored.arrays, list(channel_axes))
+    stored = detach_weights(graph)
+    runner = GraphRunner(stored.with_weights_as_inputs(), stored.arrays, list(channel_axes))
     totals: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray, int]] = {}
-    for case in cases:
-        found = runner(case.feeds)
+    for batch in batches:
+        found = runner(batch.feeds)
         for name, axis in channel_axes.items():
             values = np.moveaxis(found.pop(name), axis, -1)
             rows = values.reshape(-1, values.shape[-1])
-            if case.tokens is not None and len(rows) == case.tokens.size:
-                rows = rows[case.tokens.ravel()]
+            if batch.tokens is not None and len(rows) == batch.tokens.size:
+                rows = rows[batch.tokens.ravel()]
             rows = rows.astype(np.float32)
             peak, total, squares, count = totals.get(name, (np.zeros(1), np.zeros(1), np.zeros(1), 0))
             peak = np.maximum(peak, np.maximum(rows.max(0), -rows.min(0)))
@@ -42,4 +44,4 @@ def measure_ranges(graph: gs.Graph, channel_axes: Mapping[str, int], cases: Sequ
     for name, (peak, *_) in totals.items():
         if not np.isfinite(peak).all():
             raise GateError(f"{name} is not finite on the calibration data.", "Try --precision bf16 or fp32.")
-    return {name: Range(peak, total / n, squares / n) for name, (peak, total, squares, n) in totals.items()}
+    return {name: ChannelRange(peak, total / n, squares / n) for name, (peak, total, squares, n) in totals.items()}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsify.graph.quantization.ranges import Range
+from sparsify.graph.quantization.ranges import ChannelRange
 
 LEVELS = 127
 _STRENGTHS = (0.5, 0.65, 0.8)
@@ -26,7 +26,7 @@ class InputScaling:
     noise: float  # the expected rounding error of the worst product's outputs, as a share of their spread
 
 
-def scale_input(x: Range, products: Sequence[tuple[np.ndarray, Range]]) -> InputScaling:
+def scale_input(x: ChannelRange, products: Sequence[tuple[np.ndarray, ChannelRange]]) -> InputScaling:
     """`products` holds each [outputs, inputs] matrix that reads `x`, and the range of its output."""
     matrices = [(np.abs(matrix.astype(np.float32)), output) for matrix, output in products]
     heaviest = np.maximum(np.max([matrix.max(0) for matrix, _ in matrices], axis=0), 1e-6)
@@ -39,7 +39,7 @@ def scale_input(x: Range, products: Sequence[tuple[np.ndarray, Range]]) -> Input
     return smoothed if smoothed.noise < _WORTHWHILE * plain.noise else plain
 
 
-def scale_output(y: Range) -> tuple[np.ndarray, float]:
+def scale_output(y: ChannelRange) -> tuple[np.ndarray, float]:
     """Factors that bring each channel to the full range, and the step. The weight's own scales absorb them."""
     largest = max(float(y.peak.max()), LEVELS * _SMALLEST_STEP)
     return np.clip(y.peak * _HEADROOM / largest, 1 / _LARGEST_FACTOR, 1).astype(np.float32), largest / LEVELS
@@ -49,7 +49,9 @@ def weight_steps(matrix: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(matrix).max(1) / LEVELS, _SMALLEST_STEP)
 
 
-def _judged(x: Range, matrices: Sequence[tuple[np.ndarray, Range]], factors: np.ndarray | None) -> InputScaling:
+def _judged(
+    x: ChannelRange, matrices: Sequence[tuple[np.ndarray, ChannelRange]], factors: np.ndarray | None
+) -> InputScaling:
     divisors = np.ones(1, np.float32) if factors is None else factors
     step = max(float((x.peak / divisors).max()) / LEVELS, _SMALLEST_STEP)
     power = (x.power / divisors**2).astype(np.float32)

@@ -11,7 +11,7 @@ from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import LATER_TENSORRT, operands, refusal
-from sparsify.graph.types import FP32, INT64, default_attributes, dtype_of, is_float, rank_of, schema_of, type_proto
+from sparsify.graph.types import FLOAT32, INT64, default_attributes, dtype_of, is_float, rank_of, schema_of, type_proto
 
 
 def shape(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
@@ -23,7 +23,7 @@ def xor(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
 
 
 def is_inf(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
-    x, largest = edit.cast(node.inputs[0], FP32), float(np.finfo(np.float32).max)
+    x, largest = edit.cast(node.inputs[0], FLOAT32), float(np.finfo(np.float32).max)
     upper = largest if node.attrs.get("detect_positive", 1) else np.inf
     lower = -largest if node.attrs.get("detect_negative", 1) else -np.inf
     return [edit.add("Or", edit.apply("Greater", x, upper), edit.apply("Less", x, lower))]

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import onnx
 
+from sparsify.graph.plugins import BODY_PRODUCT
 from sparsify.native.cusparselt import ACTIVATIONS
-
-BODY_PRODUCT = "SparsifySparseLinear/MatMul"
 
 _FLOAT_PRODUCT = """
     weight = Constant <value: tensor = @weight> ()
@@ -74,7 +73,8 @@ def linear_body(name: str, nodes: Sequence[onnx.NodeProto]) -> str:
         (_INT8_PRODUCT if is_int8 else _FLOAT_PRODUCT).format(product=BODY_PRODUCT),
         "biased = Add (product, bias)",
     ]
-    lines += ["activation = Constant <value_int: int = @activation> ()"] * any(numbers)
+    if any(numbers):
+        lines.append("activation = Constant <value_int: int = @activation> ()")
     for number, activation in enumerate(ACTIVATIONS):
         if activation and number in numbers:
             lines += [_STEPS[activation], _CHOICE.format(name=activation, number=number, otherwise=result)]

@@ -1,19 +1,11 @@
-"""The nodes that stand for sparsify's TensorRT plugins, and the ONNX function that each runs as without them."""
+"""The ONNX function that each plugin node runs as without its plugin."""
 
 import onnx
 import onnx.parser
 
 from sparsify.core.layers import SPARSE_LINEAR
-from sparsify.graph.linear_body import BODY_PRODUCT, linear_body
-
-DOMAIN = "sparsify"
-ARG_OPS = {"ArgMax": "SparsifyArgMax", "ArgMin": "SparsifyArgMin"}
-SPARSE_RELU, SPMM = "SparsifySparseRelu", "SparsifySpMM"
-# Without these two, TensorRT's parser takes the function even when the plugin is loaded.
-LOOKUP = {"plugin_namespace": DOMAIN, "plugin_version": "1"}
-# Earlier parsers take the function in any case.
-FIRST_TO_PREFER_PLUGINS = (10, 7)
-RTX_LACKS_SPARSE_RELU = "TensorRT-RTX cannot run sparse relu: it loads no plugins, and lacks NonZero for its ONNX body."
+from sparsify.graph.plugins import ARG_OPS, DOMAIN, SPARSE_RELU, SPMM
+from sparsify.graph.plugins.linear_body import linear_body
 
 # The inputs' names have a prefix: where the graph has a tensor of the same name, TensorRT's parser reads that one.
 _ARG_BODY = """
@@ -101,12 +93,6 @@ _BODIES = {
 
 def plugin_ops(model: onnx.ModelProto) -> list[str]:
     return sorted({node.op_type for node in model.graph.node if node.domain == DOMAIN} & {*_BODIES, SPARSE_LINEAR})
-
-
-def linear_node_names(module: str) -> tuple[str, str]:
-    """The plugin node's, and that by which TensorRT's layer information knows the MatMul of its body."""
-    node = f"{module}/{SPARSE_LINEAR}"
-    return node, f"{BODY_PRODUCT} | {node} ({SPARSE_LINEAR})"
 
 
 def add_bodies(model: onnx.ModelProto) -> None:
