@@ -22,7 +22,9 @@ class _ByPosition(torch.nn.Module):
 
 
 def export_by_script(model: Any, path: Path, opset: int) -> Path:
-    names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (model.config.model_type == "bert")
+    names = ["input_ids", "attention_mask"]
+    if model.config.model_type == "bert":
+        names.append("token_type_ids")
     axes = {name: {0: "batch", 1: "sequence"} for name in names} | {"logits": {0: "batch"}}
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(

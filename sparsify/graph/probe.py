@@ -66,15 +66,15 @@ def probe(graph: gs.Graph, batches: Sequence[ProbeBatch], peaks: bool = False) -
     made = (tensor for node in nodes for tensor in node.outputs if tensor.outputs or tensor in graph.outputs)
     tensors = [each for each in (*graph.inputs, *made) if not each.is_empty() and each not in constants]
     floats = [tensor for tensor in tensors if peaks and is_float(tensor)]
-    stored = detach_weights(graph)
-    model = stored.with_weights_as_inputs()
+    detached = detach_weights(graph)
+    model = detached.with_weights_as_inputs()
     # Measured inside the graph: fetching every tensor of a large model would take gigabytes.
     for tensor in tensors:
         model.graph.node.append(helper.make_node("Shape", [tensor.name], [f"{tensor.name}:shape"]))
     for tensor in floats:
         model.graph.node.extend(_peak_nodes(tensor.name))
     watched = [f"{each.name}:shape" for each in tensors] + [f"{each.name}:peak" for each in floats]
-    runner = GraphRunner(model, stored.arrays, watched)
+    runner = GraphRunner(model, detached.arrays, watched)
     runs = [runner(batch.feeds) for batch in batches]
     return ProbeResult(
         [{output.name: run[output.name] for output in graph.outputs} for run in runs],

@@ -13,7 +13,8 @@ import onnxruntime
 from onnx import TensorProto, numpy_helper
 
 from sparsify.graph.files.onnx_file import OnnxFile
-from sparsify.graph.files.storage import DetachedModel, write_model
+from sparsify.graph.files.protos import model_graphs, model_nodes, model_tensors
+from sparsify.graph.files.storage import DetachedModel
 from sparsify.graph.types import BFLOAT16, FLOAT32
 
 Feeds = Mapping[str, np.ndarray]
@@ -24,8 +25,8 @@ def open_session(path: Path, bf16: bool) -> onnxruntime.InferenceSession:
         if bf16:
             file = OnnxFile(path)
             path = Path(scratch, path.name)
-            _widen_bf16(file.inlined.graph)
-            write_model(DetachedModel(file.inlined, _widened(file.stored.arrays)), path)
+            _widen_bf16(file.inlined)
+            DetachedModel(file.inlined, _widened(file.detached.arrays)).save(path)
         return _session(path)
 
 
@@ -34,7 +35,7 @@ class GraphRunner:
 
     def __init__(self, model: onnx.ModelProto, weights: Feeds, extra_outputs: Sequence[str] = ()) -> None:
         """`model` is from `DetachedModel.with_weights_as_inputs`, and is changed."""
-        _widen_bf16(model.graph)
+        _widen_bf16(model)
         present = {output.name for output in model.graph.output}
         model.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(extra_outputs) if name not in present
@@ -61,21 +62,16 @@ def _widened(arrays: Feeds) -> dict[str, np.ndarray]:
     return {name: array.astype(FLOAT32) if array.dtype == BFLOAT16 else array for name, array in arrays.items()}
 
 
-def _widen_bf16(graph: onnx.GraphProto) -> None:
-    tensors = list(graph.initializer)
-    for node in graph.node:
+def _widen_bf16(model: onnx.ModelProto) -> None:
+    for node in model_nodes(model):
         for attribute in node.attribute:
-            if attribute.HasField("t"):
-                tensors.append(attribute.t)
-            elif attribute.HasField("g"):
-                _widen_bf16(attribute.g)
-            elif (node.op_type, attribute.name, attribute.i) == ("Cast", "to", TensorProto.BFLOAT16):
+            if (node.op_type, attribute.name, attribute.i) == ("Cast", "to", TensorProto.BFLOAT16):
                 attribute.i = TensorProto.FLOAT
-    for tensor in tensors:
+    for tensor in model_tensors(model)[0]:
         if tensor.data_type == TensorProto.BFLOAT16:
             if tensor.raw_data or tensor.int32_data:
                 tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(FLOAT32), tensor.name))
             tensor.data_type = TensorProto.FLOAT
-    for value in (*graph.input, *graph.output, *graph.value_info):
+    for value in (x for graph in model_graphs(model) for x in (*graph.input, *graph.output, *graph.value_info)):
         if value.type.tensor_type.elem_type == TensorProto.BFLOAT16:
             value.type.tensor_type.elem_type = TensorProto.FLOAT

@@ -58,28 +58,26 @@ def type_proto(tensor: gs.Tensor) -> onnx.TypeProto:
     return onnx.TypeProto() if dtype is None else helper.make_tensor_type_proto(onnx_type(dtype), tensor.shape)
 
 
+def output_types(
+    node: gs.Node, opset: int, types: dict[str, onnx.TypeProto], values: dict[str, np.ndarray]
+) -> dict[str, onnx.TypeProto]:
+    """From its operands' types, and the values of those that may hold shapes."""
+    schema, proto = onnx.defs.get_schema(node.op, opset), OnnxExporter.export_node(node)
+    data = {name: numpy_helper.from_array(each, name) for name, each in values.items()}
+    return onnx.shape_inference.infer_node_outputs(schema, proto, types, data, None, [helper.make_opsetid("", opset)])
+
+
 def infer(node: gs.Node, opset: int) -> None:
     """Set the types of the node's outputs. What cannot be inferred stays as it was."""
-    schema = schema_of(node.op, opset) if is_standard(node) else None
-    if schema is None:
+    if not is_standard(node) or not onnx.defs.has(node.op, opset):
         return
     captured = (tensor for subgraph in node.subgraphs(recursive=True) for tensor in subgraph.tensors().values())
     outer = [each for each in captured if isinstance(each, gs.Variable) and dtype_of(each) is not None]
     inputs = [tensor for tensor in node.inputs if not tensor.is_empty()]
-    data = {
-        tensor.name: numpy_helper.from_array(tensor.values, tensor.name)
-        for tensor in inputs
-        if isinstance(tensor, gs.Constant) and tensor.values.size <= _SHAPE_LIKE
-    }
+    small = {x.name: x.values for x in inputs if isinstance(x, gs.Constant) and x.values.size <= _SHAPE_LIKE}
     found = {}
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
-        found = onnx.shape_inference.infer_node_outputs(
-            schema,
-            OnnxExporter.export_node(node),
-            {tensor.name: type_proto(tensor) for tensor in (*inputs, *outer)},
-            data,
-            opset_imports=[helper.make_opsetid("", opset)],
-        )
+        found = output_types(node, opset, {tensor.name: type_proto(tensor) for tensor in (*inputs, *outer)}, small)
     for output in node.outputs:
         if output.name in found and (kind := found[output.name].tensor_type).elem_type:
             output.dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)

@@ -17,8 +17,8 @@ from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.linears import describe, merged_parts, named_uses, unread_layers, weight_value
 from sparsify.graph.analysis.names import MERGED
 from sparsify.graph.analysis.weights import WeightUse
-from sparsify.graph.files.limits import subgraphs
 from sparsify.graph.files.onnx_file import OnnxFile
+from sparsify.graph.files.protos import model_graphs
 from sparsify.graph.files.storage import DetachedModel
 from sparsify.graph.nodes import node_name
 from sparsify.graph.plugins.bodies import plugin_ops
@@ -46,7 +46,7 @@ class GraphPruning:
         if not self.layers:
             why = name_some(dict.fromkeys(each.reason for each in self.skipped)) or "it multiplies by no constant"
             raise InputError(f"There is nothing to prune in {self._file.paths[0]}: {why}.", WHAT_IS_PRUNABLE)
-        return self._stored()
+        return self._pruned_model()
 
     def _prune(self, name: str, role: Role, uses: Sequence[WeightUse]) -> None:
         use = uses[0]
@@ -80,7 +80,7 @@ class GraphPruning:
 
     def _prune_in_place(self, uses: Sequence[WeightUse], kept: np.ndarray) -> np.ndarray | None:
         """Returns the weight as the product now sees it, or None if that would change another."""
-        tensor, arrays = uses[0].tensor, self._file.stored.arrays
+        tensor, arrays = uses[0].tensor, self._file.detached.arrays
         if len(tensor.outputs) > len(uses) or (found := self._stored_source(tensor, kept)) is None:
             return None
         source, mask = found
@@ -108,25 +108,25 @@ class GraphPruning:
                 return None
         return tensor, kept
 
-    def _stored(self) -> DetachedModel:
+    def _pruned_model(self) -> DetachedModel:
         file = self._file
-        model = file.stored.model
-        made_here = {name for graph in _graphs(model.graph) for name in _stored_tensors(graph)}
+        model = file.detached.model
+        made_here = {name for graph in model_graphs(model) for name in _stored_tensors(graph)}
         if model.functions and (self._own_copies or not self._small.keys() <= made_here):
             self.notes.append(_inlining_note(plugin_ops(model)))
             model = file.inlined
-        for graph in _graphs(model.graph):
+        for graph in model_graphs(model):
             for name, tensor in _stored_tensors(graph).items():
                 if name in self._small:
                     tensor.CopyFrom(numpy_helper.from_array(self._small[name], tensor.name))
-        stored = DetachedModel(model, file.stored.arrays)
-        by_output = {node.output[0]: node for graph in _graphs(model.graph) for node in graph.node if node.output}
+        pruned = DetachedModel(model, file.detached.arrays)
+        by_output = {node.output[0]: node for graph in model_graphs(model) for node in graph.node if node.output}
         for module, uses, values in self._own_copies:
             name = f"{module}.weight_pruned"
             while name in made_here or name in by_output:
                 name = f"_{name}"
             made_here.add(name)
-            stored.add(name, values)
+            pruned.add(name, values)
             for use in uses:
                 by_output[use.node.outputs[0].name].input[use.operand] = name
         if self._own_copies:
@@ -134,7 +134,7 @@ class GraphPruning:
                 f"{len(self._own_copies)} layers shared or computed their weight, and now read a pruned copy. "
                 "`sparsify rewrite` drops what nothing reads."
             )
-        return stored
+        return pruned
 
 
 def _inlining_note(plugins: Sequence[str]) -> str:
@@ -170,13 +170,6 @@ def _require_finite(weight: np.ndarray, module: str) -> None:
 def _masked(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """On the bits, which is fast for any type and leaves no negative zeros."""
     return (values.view(f"u{values.itemsize}") * kept).view(values.dtype)
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for subgraph in subgraphs(node):
-            yield from _graphs(subgraph)
 
 
 def _stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:

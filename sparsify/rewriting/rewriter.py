@@ -36,7 +36,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
     writer, source = GraphWriter(options, output), absolute(onnx)
     with step(f"Reading {source.name}"):
         file = OnnxFile(source)
-    file.stored.arrays.clear()  # so that each weight is freed when a pass replaces it
+    file.detached.arrays.clear()  # so that each weight is freed when a pass replaces it
 
     with writer.staging(file.paths, force):
         text = []
@@ -47,7 +47,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
 
                 text = text_batches(file.graph, writer.examples, options, tokenizer, file.max_sequence)
         result = writer.write(file.graph, text, file.metadata, traced_modules(file.inlined))
-        if functions := len(file.stored.model.functions):
+        if functions := len(file.detached.model.functions):
             result.changes.insert(0, Change("inline local functions", functions, []))
         writer.record(result, "rewrite", str(source))
     return result

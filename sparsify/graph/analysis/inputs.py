@@ -88,9 +88,8 @@ class TextInputs:
         rows, width = batch["input_ids"].shape
         step = self._batch or rows
         padding = (0, -rows % step), (0, (self._width or width) - width)
-        padded = {
-            role: np.pad(batch[role], padding, constant_values=pad_id * (role == "input_ids")) for role in _TEXT_ROLES
-        }
+        fillers = dict.fromkeys(_TEXT_ROLES, 0) | {"input_ids": pad_id}
+        padded = {role: np.pad(batch[role], padding, constant_values=filler) for role, filler in fillers.items()}
         return [
             (
                 {name: padded[role][at : at + step].astype(dtype) for name, role, dtype in self._inputs},

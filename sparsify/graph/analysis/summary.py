@@ -39,7 +39,7 @@ def summarise(path: Path) -> GraphSummary:
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,
-        plugins=plugin_ops(file.stored.model),
+        plugins=plugin_ops(file.detached.model),
         operators=sorted({node.op for node in all_nodes(graph)}),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
-from onnx import helper, numpy_helper
-from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
 from sparsify.core.errors import InputError
+from sparsify.graph.files.protos import nested_nodes
+from sparsify.graph.types import output_types, type_proto
 
 DEEPEST_SUBGRAPH = 16
 MOST_NODES = 200_000
@@ -30,17 +30,6 @@ _SHAPE_LIKE = 64  # elements
 def require_within_limit(path: Path, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"{path} has {count:,} {what}, past the limit of {limit:,}.", "Export it again, plainly.")
-
-
-def nested_nodes(nodes: Iterable[onnx.NodeProto], depth: int = 0) -> Iterator[tuple[onnx.NodeProto, int]]:
-    for node in nodes:
-        yield node, depth
-        for graph in subgraphs(node):
-            yield from nested_nodes(graph.node, depth + 1)
-
-
-def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [graph for each in node.attribute for graph in (*each.graphs, *[each.g] * each.HasField("g"))]
 
 
 def require_modest_structure(model: onnx.ModelProto, path: Path) -> None:
@@ -91,11 +80,13 @@ def require_modest_constants(
     total = 0
     for node in nodes:
         inputs = [tensor for tensor in node.inputs if not tensor.is_empty()]
-        operands = {each.name: _stored(each) if isinstance(each, gs.Constant) else known[id(each)] for each in inputs}
+        operands = {
+            each.name: _Known(type_proto(each)) if isinstance(each, gs.Constant) else known[id(each)] for each in inputs
+        }
         steps = 1 + sum(operands[each.name].steps for each in inputs)
         require_within_limit(path, steps, _MOST_STEPS, "steps in the expression of one constant")
         if node.op == "Constant" and isinstance(value := node.attrs.get("value"), gs.Constant):
-            known |= {id(output): _stored(value) for output in node.outputs}
+            known |= {id(output): _Known(type_proto(value)) for output in node.outputs}
             continue
         results = _infer(node, opset, operands, {})
         if any(result.size is None for result in results):  # as for Expand, whose shape is an operand's value
@@ -104,7 +95,7 @@ def require_modest_constants(
                 results = _infer(node, opset, operands, {each.name: value_of(each) for each in small})
         if node.op in _SIZED_BY_VALUES:
             with suppress(Exception):
-                results = [_stored(gs.Constant(output.name, value_of(output))) for output in node.outputs]
+                results = [_Known(type_proto(gs.Constant(output.name, value_of(output)))) for output in node.outputs]
         for output, result in zip(node.outputs, results, strict=True):
             known[id(output)] = _Known(result.type, steps)
             total += result.size or 0
@@ -114,19 +105,8 @@ def require_modest_constants(
         require_within_limit(path, total, 2 * MOST_ELEMENTS + _MOST_GROWTH * stored, "elements in computed constants")
 
 
-def _stored(constant: gs.Constant) -> _Known:
-    values = constant.values
-    return _Known(helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(values.dtype), values.shape))
-
-
 def _infer(node: gs.Node, opset: int, operands: dict[str, _Known], values: dict[str, np.ndarray]) -> list[_Known]:
     found = {}
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError, ValueError):
-        found = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op, opset),
-            OnnxExporter.export_node(node),
-            {name: operand.type for name, operand in operands.items()},
-            {name: numpy_helper.from_array(value, name) for name, value in values.items()},
-            opset_imports=[helper.make_opsetid("", opset)],
-        )
+        found = output_types(node, opset, {name: operand.type for name, operand in operands.items()}, values)
     return [_Known(found.get(output.name, onnx.TypeProto())) for output in node.outputs]

@@ -13,7 +13,8 @@ from sparsify.core.manifest import MANIFEST_NAME
 from sparsify.core.outputs import require_free_files
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.files.limits import require_modest_constants
-from sparsify.graph.files.storage import detach_weights, external_data_path, read_model, write_model
+from sparsify.graph.files.reading import read_onnx
+from sparsify.graph.files.storage import detach_weights, external_data_path
 from sparsify.graph.nodes import all_nodes
 
 MAX_SEQUENCE_KEY = "sparsify.max_sequence"
@@ -27,8 +28,8 @@ class OnnxFile:
     """A graph in topological order, with local functions inlined so that their weights are seen."""
 
     def __init__(self, path: Path) -> None:
-        self.stored, self.paths = read_model(path)
-        self.inlined = model = self.stored.model
+        self.detached, self.paths = read_onnx(path)
+        self.inlined = model = self.detached.model
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         try:
             if model.functions:
@@ -46,8 +47,8 @@ class OnnxFile:
     def _attach_weights(self) -> None:
         read = (tensor for node in all_nodes(self.graph) for tensor in node.inputs)
         for tensor in (*read, *self.graph.outputs):
-            if isinstance(tensor, gs.Constant) and tensor.name in self.stored.arrays:
-                tensor.values = self.stored.arrays[tensor.name]
+            if isinstance(tensor, gs.Constant) and tensor.name in self.detached.arrays:
+                tensor.values = self.detached.arrays[tensor.name]
 
     def _require_modest_constants(self, path: Path) -> None:
         nodes = list(all_nodes(self.graph))
@@ -87,6 +88,6 @@ def require_free_onnx(output: Path, inputs: list[Path], force: bool) -> None:
 
 
 def save_graph(graph: gs.Graph, path: Path, metadata: Mapping[str, str]) -> None:
-    stored = detach_weights(graph)
-    onnx.helper.set_model_props(stored.model, dict(metadata))
-    write_model(stored, path)
+    detached = detach_weights(graph)
+    onnx.helper.set_model_props(detached.model, dict(metadata))
+    detached.save(path)

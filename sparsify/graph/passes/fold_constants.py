@@ -2,6 +2,9 @@
 
 Before: Reshape(Identity(x), Concat(Constant, Gather(Shape(x), 2)))
 After:  Reshape(x, [-1, 768])
+
+onnx's reference computes the values. GraphSurgeon's folding ignores the `start` and `end` of Shape, and so gives wrong
+ones. onnxscript's takes a second to import, which is a quarter of the time to rewrite MiniLM.
 """
 
 import numpy as np

@@ -2,6 +2,9 @@
 
 Before: Unsqueeze(x, axes=[1])      at opset 11
 After:  Unsqueeze(x, [1])           at opset 17
+
+onnx's converter cannot take Split, Shape, Identity or Pow down to the opsets of TensorRT 8, nor take ONNX Runtime's
+early LayerNormalization up. onnxscript's starts at opset 18.
 """
 
 import onnx

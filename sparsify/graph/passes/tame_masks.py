@@ -25,8 +25,8 @@ _MASKING = (
 def tame_masks(edit: Editor) -> None:
     seen: set[int] = set()
     for softmax, _ in list(attention_nodes(edit.graph, Constants(edit.graph))):
-        places = [0] if softmax.op == "Softmax" else [3] * (len(softmax.inputs) > 3)
-        waiting = [(softmax, place) for place in places]
+        place = 0 if softmax.op == "Softmax" else 3  # of the scores, or of a fused operator's mask
+        waiting = [(softmax, place)] if place < len(softmax.inputs) else []
         while waiting:
             node, place = waiting.pop()
             if (tamed := _tamed(edit, node, node.inputs[place])) is not None:

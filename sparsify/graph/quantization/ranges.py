@@ -27,8 +27,8 @@ def measure_ranges(
     graph: gs.Graph, channel_axes: Mapping[str, int], batches: Sequence[ProbeBatch]
 ) -> dict[str, ChannelRange]:
     """For the tensors that `channel_axes` names. Padding is left out."""
-    stored = detach_weights(graph)
-    runner = GraphRunner(stored.with_weights_as_inputs(), stored.arrays, list(channel_axes))
+    detached = detach_weights(graph)
+    runner = GraphRunner(detached.with_weights_as_inputs(), detached.arrays, list(channel_axes))
     totals: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray, int]] = {}
     for batch in batches:
         found = runner(batch.feeds)

@@ -1,17 +1,15 @@
 """Standard operators that older parsers lack."""
 
-from typing import Any
-
 import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
 from onnx import helper
-from onnx.inliner import inline_local_functions
+from onnx.inliner import inline_selected_functions
 from onnx_graphsurgeon.exporters.onnx_exporter import OnnxExporter
 
 from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import LATER_TENSORRT, operands, refusal
-from sparsify.graph.types import FLOAT32, INT64, default_attributes, dtype_of, is_float, rank_of, schema_of, type_proto
+from sparsify.graph.types import FLOAT32, INT64, dtype_of, is_float, rank_of, type_proto
 
 
 def shape(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
@@ -66,38 +64,16 @@ def trilu(edit: Editor, node: gs.Node) -> list[gs.Tensor]:
 
 def definition(edit: Editor, node: gs.Node) -> list[gs.Tensor] | None:
     """The body that ONNX defines the operator by, if it has one."""
-    opset = edit.graph.opset
-    schema: Any = schema_of(node.op, opset)  # its stubs lack the members for functions
-    if schema is None or not (schema.has_function or schema.has_context_dependent_function):
+    given = {tensor.name: tensor for tensor in node.inputs if not tensor.is_empty()}
+    inputs = [helper.make_value_info(name, type_proto(tensor)) for name, tensor in given.items()]
+    outputs = [onnx.ValueInfoProto(name=tensor.name) for tensor in node.outputs if not tensor.is_empty()]
+    call = helper.make_graph([OnnxExporter.export_node(node)], "call", inputs, outputs)
+    model = helper.make_model(call, opset_imports=[helper.make_opsetid("", edit.graph.opset)])
+    body = gs.import_onnx(inline_selected_functions(model, [("", node.op)], inline_schema_functions=True))
+    if [each.op for each in body.nodes] in ([], [node.op]):
         return None
-    given = [tensor for tensor in node.inputs if not tensor.is_empty()]
-    call = OnnxExporter.export_node(node)
-    defaults = default_attributes(schema).items()
-    call.attribute.extend(helper.make_attribute(name, value) for name, value in defaults if name not in node.attrs)
-    if schema.has_function:
-        version = max(each for each in schema.function_opset_versions if each <= opset)
-        function = onnx.FunctionProto.FromString(schema.get_function_with_opset_version(version))
-    else:
-        version = max(each for each in schema.context_dependent_function_opset_versions if each <= opset)
-        types = [type_proto(tensor).SerializeToString() for tensor in node.inputs]
-        serialised = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
-        function = onnx.FunctionProto.FromString(serialised)
-    if not function.node:
-        return None
-    function.domain = call.domain = "definition"
-    function.name = call.op_type
-    del function.opset_import[:]
-    function.opset_import.append(helper.make_opsetid("", opset))
-    ends = [
-        [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(side) if name] for side in (call.input, call.output)
-    ]
-    imports = [*function.opset_import, helper.make_opsetid(call.domain, 1)]
-    model = helper.make_model(
-        helper.make_graph([call], "call", ends[0], ends[1]), functions=[function], opset_imports=imports
-    )
-    body, real = gs.import_onnx(inline_local_functions(model)), {tensor.name: tensor for tensor in given}
     for placeholder in body.inputs:
-        edit.replace(placeholder, real[placeholder.name])
+        edit.replace(placeholder, given[placeholder.name])
     results = list(body.outputs)
     edit.adopt(body)
     return results
