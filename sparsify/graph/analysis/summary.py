@@ -9,7 +9,7 @@ from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.nodes import all_nodes, node_name
-from sparsify.graph.plugins import plugin_ops
+from sparsify.graph.plugins.bodies import plugin_ops
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def summarise(path: Path) -> GraphSummary:
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,
-        plugins=plugin_ops(file.stored.model),
+        plugins=plugin_ops(file.detached.model),
         operators=sorted({node.op for node in all_nodes(graph)}),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))
