@@ -35,6 +35,10 @@ class Option:
     def flag(self) -> str:
         return flag(self.name)
 
+    @property
+    def recipe_key(self) -> str:
+        return self.in_recipes if isinstance(self.in_recipes, str) else self.name
+
 
 def option(default: Any, help: str, metavar: str | None = None, **more: Any) -> Any:
     """A field of an `Options` class. `more` are the optional fields of `Option`."""

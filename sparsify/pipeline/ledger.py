@@ -33,20 +33,26 @@ class Ledger:
         inputs: dict[str, Any],
         files: Callable[[], Sequence[Path]],
         make: Callable[[], object],
+        defaults: dict[str, Any],
     ) -> str | None:
-        """Call `make` unless the stage's files already come from these inputs. Returns their digest."""
+        """Call `make` unless the stage's files already come from these inputs. Returns their digest.
+
+        A record from before an option existed was made with its value in `defaults`.
+        """
         present = digest(files())
         record = self.stages.setdefault(name, {"inputs": {}})
-        if present is not None and (record.get("inputs"), record.get("digest")) == (inputs, present):
+        made_from = defaults | record["inputs"]
+        if present is not None and (made_from, record.get("digest")) == (inputs, present):
             log.info("The %s stage is already done.", name)
             self.reused.append(name)
             self._record(name, {"inputs": inputs, "digest": present})
             return present
-        started = record.get("started", {})
-        # After a kill, new files may be the stage's own or may not, so they are made again.
-        resuming = started.get("inputs") == inputs and (present == started["replacing"] or not started["stopped"])
+        started, resuming = record.get("started"), False
+        if started and defaults | started["inputs"] == inputs:
+            # After a kill, new files may be the stage's own or may not, so they are made again.
+            resuming = present == started["replacing"] or not started["stopped"]
         if present is not None and not (self._force or resuming):
-            raise self._stale(name, record, inputs)
+            raise self._stale(name, record, [key for key in inputs if made_from.get(key) != inputs[key]])
         return self.redo(name, inputs, files, make, replacing=present)
 
     def redo(
@@ -78,8 +84,7 @@ class Ledger:
         if name in self.stages and not inputs.items() <= self.stages[name]["inputs"].items():
             file.unlink(missing_ok=True)
 
-    def _stale(self, name: str, record: dict[str, Any], inputs: dict[str, Any]) -> InputError:
-        changed = [key for key, value in inputs.items() if record.get("inputs", {}).get(key) != value]
+    def _stale(self, name: str, record: dict[str, Any], changed: list[str]) -> InputError:
         why = f"was made with a different {' and '.join(changed)}" if changed else "was changed after it was made"
         why = why if record.get("digest") else "was not made by this run"
         return InputError(

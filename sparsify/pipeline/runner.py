@@ -10,17 +10,20 @@ from sparsify.core.launch import launched_processes
 from sparsify.core.manifest import MANIFEST_NAME, Result, to_json
 from sparsify.core.outputs import absolute, clear_after_kill, protect_inputs, workspace, write_text
 from sparsify.core.progress import log
-from sparsify.data.examples import Columns, data_path, read_examples
+from sparsify.data.examples import data_path
 from sparsify.engine.backends import choose_backend, local_tensorrt
 from sparsify.engine.job import PLAN
 from sparsify.evaluation.evaluator import EvalResult
+from sparsify.evaluation.options import EvalOptions
+from sparsify.exporting.options import ExportOptions
 from sparsify.graph.target import Target
 from sparsify.models.checkpoint import open_checkpoint
+from sparsify.pipeline.flat_yaml import to_yaml
 from sparsify.pipeline.ledger import Ledger
-from sparsify.pipeline.recipe import Recipe, find_recipe, load_recipe
-from sparsify.pipeline.stages import OUTPUTS, StageResult, Stages
+from sparsify.pipeline.recipe import OPTIONS, Recipe, find_recipe, load_recipe
+from sparsify.pipeline.stages import OUTPUTS, StageResult, Stages, export_arguments
 from sparsify.reporting.reporter import ReportResult, report
-from sparsify.rewriting.options import ASSUMED_TENSORRT, Plugins, Text, choose_form
+from sparsify.rewriting.options import ASSUMED_TENSORRT
 
 
 @dataclass(frozen=True)
@@ -45,30 +48,48 @@ def run(
     force: bool = False,
     on_stage: Callable[[StageResult], None] | None = None,
 ) -> RunResult:
-    """Prune, export, evaluate, build and report. Run again, it goes on after the last finished stage."""
+    """Prune, export, evaluate, build and report. Run again, it goes on after the last finished stage.
+
+    Args:
+        recipe: A YAML file, or the name of a shipped recipe.
+        output: The folder to write. Default: the recipe's `output`, or `runs/NAME`.
+        model: In place of the recipe's model.
+        data: In place of the recipe's data.
+        eval_data: In place of the recipe's eval_data.
+        trust_remote_code: Run the Python code that the model ships.
+        force: Redo the stages that are out of date.
+        on_stage: Called with each stage's result as it finishes.
+
+    Returns:
+        The engine's path, its report, and the results of the stages that were done now.
+
+    Example:
+        >>> result = sparsify.run("quickstart", "runs/first", model="sentence-transformers/all-MiniLM-L6-v2")
+        >>> verdicts = result.report.summary
+    """
     if launched_processes() > 1:
         raise InputError("`run` works in one process.", "For several, launch `sparsify prune --recover`.")
     path = find_recipe(recipe)
     settings = load_recipe(path, model=model, data=data, eval_data=eval_data)
     folder = absolute(output or settings.output or Path("runs") / path.stem)
     if settings.eval_data:  # a mistake in it must not wait for the pruning
-        read_examples(settings.eval_data, Columns(settings.text_column, settings.pair_column, settings.label_column))
-    checkpoint = open_checkpoint(settings.model, settings.revision, settings.config, settings.tokenizer)
+        EvalOptions(**settings.arguments(EvalOptions) | {"data": settings.eval_data}).read_examples()
+    checkpoint = open_checkpoint(settings.model, settings["revision"], settings["config"], settings["tokenizer"])
     protect_inputs(folder, checkpoint.paths)
+    named = [settings.eval_data, *(settings[key] for key, each in OPTIONS.items() if each.is_path)]
     for name in (*OUTPUTS, "report.json", "report.html", "recipe.yaml"):
-        protect_inputs(folder / name, [data_path(file) for file in (settings.data, settings.eval_data) if file])
+        protect_inputs(folder / name, [data_path(file) for file in named if file])
     if folder.is_file() or (_holds_files(folder) and not (folder / MANIFEST_NAME).is_file()):
         raise InputError(f"The output {folder} exists, and is not an earlier run.", "Choose a new or empty folder.")
     try:
-        choose_backend(settings.backend)
+        choose_backend(settings["backend"])
     except UnavailableError as error:
         log.warning("The run will stop after the export. %s", error)
-    tensorrt = settings.tensorrt or _open_target(settings.backend, folder)
-    shape = settings.layout, tensorrt, settings.pack_qkv, settings.split_mlp, settings.tolerance
-    form = choose_form(settings.precision, *shape, Text(settings.data), Plugins(settings.plugins))
-    chosen = {"tensorrt": form.target.key, "layout": form.layout, "pack_qkv": form.pack_qkv}
+    tensorrt = settings["tensorrt"] or _open_target(settings["backend"], folder)
+    graph, reasons = ExportOptions(**export_arguments(settings) | {"tensorrt": tensorrt}).settled()
+    chosen = {"tensorrt": graph.tensorrt, "layout": graph.layout, "pack_qkv": graph.pack_qkv}
     settings = settings.model_copy(update={"output": str(folder), **chosen})
-    for reason in form.reasons:
+    for reason in reasons:
         log.info("%s", reason)
 
     done: dict[str, StageResult] = {}
@@ -122,4 +143,4 @@ def _remove_if_fruitless(folder: Path, keep_folder: bool) -> None:
 
 def _save_recipe(recipe: Recipe, target: Path, source: Path) -> None:
     if target.resolve() != source.resolve():
-        write_text(target, recipe.to_yaml())
+        write_text(target, to_yaml(recipe.model_dump(mode="json")))

@@ -1,7 +1,7 @@
 """The stages of a run: what each is made from, and which files it makes."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -9,32 +9,32 @@ from typing import Any
 from sparsify.core.digests import digest
 from sparsify.core.errors import GateError, InputError
 from sparsify.core.manifest import MANIFEST_NAME, damaged_manifest, read_manifest, to_json
+from sparsify.core.options import Options
 from sparsify.core.outputs import write_text
+from sparsify.core.precision import PRECISIONS
 from sparsify.data.examples import BUILTIN, data_path
-from sparsify.engine import machine
-from sparsify.engine.backends import choose_backend
+from sparsify.engine.backends import find_backend
 from sparsify.engine.builder import BuildResult, build
 from sparsify.engine.job import LAYERS, LOG, PLAN
-from sparsify.engine.preparing import find_tool
+from sparsify.engine.options import BuildOptions
 from sparsify.evaluation.evaluator import EvalResult, evaluate, within
+from sparsify.evaluation.options import EvalOptions
 from sparsify.exporting.exporter import ExportResult, export
+from sparsify.exporting.options import ExportOptions
 from sparsify.graph.files.onnx_file import onnx_files
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import side_files
 from sparsify.pipeline.ledger import Ledger
 from sparsify.pipeline.recipe import Recipe
+from sparsify.pruning.options import PruneOptions
 from sparsify.pruning.pruner import PruneResult, prune
 
 StageResult = PruneResult | ExportResult | EvalResult | BuildResult
 
 OUTPUTS = ("pruned", "model.onnx", "eval.json", "engine")
 
-_EXPORTING = ("precision", "layout", "tensorrt", "pack_qkv", "split_mlp", "argmax", "plugins", "tolerance")
-_READING = ("text_column", "pair_column", "max_length")
-_PRUNING = (
-    *("method", "samples", "include", "exclude", "permute", "sensitivity", "keep_dense"),
-    *("recover", "recover_steps", "recover_minutes", "seed", "revision"),
-)
+_IN_THE_CHECKPOINT = ("config", "tokenizer")  # a stage is given it open, and its digest covers these
+_COLUMNS = ("text_column", "pair_column")
 
 
 @dataclass(frozen=True)
@@ -63,69 +63,61 @@ class Stages:
     def _onnx(self) -> Path:
         return self.folder / "model.onnx"
 
-    def _options(self, *keys: str) -> dict[str, Any]:
-        return self.recipe.model_dump(mode="json", include=set(keys))
-
     def _prune(self, source: str | None) -> str | None:
-        data = self.recipe.data
-        options = self._options(*_PRUNING, *_reading(data))
+        given = self.recipe.arguments(PruneOptions, without=[*_IN_THE_CHECKPOINT, *_unread(self.recipe["data"])])
 
         def make() -> None:
-            how: dict[str, Any] = {
-                "device": self.recipe.device,
-                "trust_remote_code": self.trust_remote_code,
-                "force": True,
-            }
-            self.finished("prune", prune(self.checkpoint, self._pruned, data=data, **options | how))
+            result = prune(self.checkpoint, self._pruned, trust_remote_code=self.trust_remote_code, force=True, **given)
+            self.finished("prune", result)
 
-        return self.ledger.ensure(
-            "prune",
-            {"model": source, "data": data and _data_digest(data), **options},
-            files=lambda: [self._pruned / "model.safetensors", *side_files(self._pruned)],
-            make=make,
-        )
+        def files() -> list[Path]:
+            return [self._pruned / "model.safetensors", *side_files(self._pruned)]
+
+        inputs, defaults = _recorded(PruneOptions, given)
+        return self.ledger.ensure("prune", {"model": source, **inputs}, files, make, defaults)
 
     def _export(self, pruned: str | None) -> str | None:
-        data = self.recipe.data if self.recipe.precision == "int8" else None
-        options = self._options(*_EXPORTING, *_reading(data))
-        how: dict[str, Any] = {"data": data, "trust_remote_code": self.trust_remote_code, "force": True}
+        given = export_arguments(self.recipe)
+
+        def make() -> None:
+            result = export(self._pruned, self._onnx, trust_remote_code=self.trust_remote_code, force=True, **given)
+            self.finished("export", result)
+
+        def files() -> Sequence[Path]:
+            return onnx_files(self._onnx)[:2] if self._onnx.exists() else []
+
+        inputs, defaults = _recorded(ExportOptions, given)
         self._complete_export_record()
-        return self.ledger.ensure(
-            "export",
-            {"pruned model": pruned, **options, **({"data": _data_digest(data)} if data else {})},
-            files=lambda: onnx_files(self._onnx)[:2] if self._onnx.exists() else [],
-            make=lambda: self.finished("export", export(self._pruned, self._onnx, **options | how)),
-        )
+        return self.ledger.ensure("export", {"pruned model": pruned, **inputs}, files, make, defaults)
 
     def _complete_export_record(self) -> None:
         """An early ledger holds only some of the export's options. The export's own manifest has them all."""
+        keys = {"precision", "layout", "tensorrt", "pack_qkv", "split_mlp", "argmax", "plugins", "tolerance"}
         inputs, manifest = self.ledger.stages.get("export", {}).get("inputs"), onnx_files(self._onnx)[2]
-        if inputs and not inputs.keys() >= set(_EXPORTING) and manifest.is_file():
+        if inputs and not inputs.keys() >= keys and manifest.is_file():
             try:
                 used = read_manifest(manifest)["options"]
                 used |= {f"{role}_column": name for role, name in used["columns"].items()}
                 used["plugins"] = used["plugins"]["argmax"]
-                inputs |= {key: used[key] for key in (*_EXPORTING, *_reading(used["data"]))}
+                keys |= {*_COLUMNS, "max_length"} - set(_unread(used["data"]))
+                inputs |= {key: used[key] for key in keys}
             except (KeyError, TypeError, AttributeError) as error:
                 raise damaged_manifest(manifest, error) from error
 
     def _evaluate(self, data: str, source: str | None, graph: str | None) -> EvalResult:
         """Scores the ONNX file, which is what ships. A new limit needs no new measurement."""
-        saved, limit = self.folder / "eval.json", self.recipe.max_drop
-        options = self._options(*_READING, "label_column")
+        saved, limit = self.folder / "eval.json", self.recipe["max_drop"]
+        given = self.recipe.arguments(EvalOptions, without=[*_IN_THE_CHECKPOINT, "data", "samples"])
 
         def make() -> None:
-            how: dict[str, Any] = {
-                "max_drop": limit,
-                "device": self.recipe.device,
-                "trust_remote_code": self.trust_remote_code,
-            }
-            result = evaluate(self._onnx, data, baseline=self.checkpoint, **options | how)
+            trust = self.trust_remote_code
+            result = evaluate(self._onnx, data, baseline=self.checkpoint, trust_remote_code=trust, **given)
             write_text(saved, to_json(result.to_dict()))
             self.finished("eval", result)
 
-        inputs = {"model": source, "ONNX file": graph, "eval_data": _data_digest(data), **options}
-        present = self.ledger.ensure("eval", inputs, files=lambda: [saved], make=make)
+        inputs, defaults = _recorded(EvalOptions, given)
+        inputs = {"model": source, "ONNX file": graph, "eval_data": _file_digest(data), **inputs}
+        present = self.ledger.ensure("eval", inputs, lambda: [saved], make, defaults)
         try:
             record = json.loads(saved.read_bytes())
             result = EvalResult(**{field.name: record[field.name] for field in fields(EvalResult)})
@@ -146,27 +138,49 @@ class Stages:
         return result
 
     def _build(self, graph: str | None) -> None:
-        engine, options = self.folder / "engine", self._options("backend", "batch", "seq", "arch")
-        tool = find_tool(choose_backend(self.recipe.backend)[0])
+        engine, given = self.folder / "engine", self.recipe.arguments(BuildOptions)
+        backend = find_backend(self.recipe["backend"])
+        inputs, defaults = _recorded(BuildOptions, given)
         # A plan loads only in the version that built it, and one of full TensorRT only on that kind of GPU.
-        gpus = [] if tool.backend == "rtx" else [gpu.name for gpu in machine.find_gpus()[:1]]
+        inputs |= {"backend": backend.name, "TensorRT version": backend.version, "GPU": backend.gpu_names}
         recorded = self.ledger.stages.get("build", {}).get("inputs")
         if recorded and "GPU" not in recorded and (engine / MANIFEST_NAME).is_file():  # an early ledger
-            recorded |= {"TensorRT version": read_manifest(engine / MANIFEST_NAME).get("tensorrt"), "GPU": gpus}
+            version = read_manifest(engine / MANIFEST_NAME).get("tensorrt")
+            recorded |= {"TensorRT version": version, "GPU": backend.gpu_names}
         self.ledger.ensure(
             "build",
-            {"ONNX file": graph, **options, "backend": tool.backend, "TensorRT version": tool.version, "GPU": gpus},
+            {"ONNX file": graph, **inputs},
             files=lambda: [engine / name for name in (PLAN, LAYERS, LOG, MANIFEST_NAME)],
-            make=lambda: self.finished("build", build(self._onnx, engine, **options, force=True)),
+            make=lambda: self.finished("build", build(self._onnx, engine, force=True, **given)),
+            defaults=defaults,
         )
 
 
-def _reading(data: str | None) -> tuple[str, ...]:
-    """The keys that say how to read it. The built-in text has its own columns."""
-    return () if data is None else ("max_length",) if data == BUILTIN else _READING
+def export_arguments(recipe: Recipe) -> dict[str, Any]:
+    """It reads the pruned model, and the data only where its precision needs that."""
+    unread = _unread(recipe["data"]) if PRECISIONS[recipe["precision"]].needs_data else ["data", *_unread(None)]
+    return recipe.arguments(ExportOptions, without=[*_IN_THE_CHECKPOINT, "revision", "samples", *unread])
 
 
-def _data_digest(data: str) -> str:
-    if (found := digest([data_path(data)])) is None:
-        raise InputError(f"The data file {data} does not exist.", "A recipe's paths are relative to its folder.")
+def _unread(data: str | None) -> Sequence[str]:
+    """The keys that do not apply to it, and may be there for eval_data. The built-in text has its own columns."""
+    if data is None:
+        return [*_COLUMNS, "max_length"]
+    return _COLUMNS if data == BUILTIN else []
+
+
+def _recorded(stage: type[Options], given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that shape the stage's output, as a ledger holds them, and their defaults."""
+    values, defaults = {}, {}
+    for each in stage.declared():
+        if each.shapes_output and each.name in given:
+            value = given[each.name]
+            values[each.recipe_key] = _file_digest(value) if each.is_path and value else value
+            defaults[each.recipe_key] = each.default
+    return json.loads(to_json(values)), json.loads(to_json(defaults))
+
+
+def _file_digest(path: str) -> str:
+    if (found := digest([data_path(path)])) is None:
+        raise InputError(f"The file {path} does not exist.", "A recipe's paths are relative to its folder.")
     return found

@@ -32,7 +32,7 @@ class PruneOptions(DeviceOptions, LayerOptions, TextOptions, CheckpointOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.method is None:
-            object.__setattr__(self, "method", "asp" if self.data is None else "best")
+            object.__setattr__(self, "method", default_method(self.data))
         if (self.recover_steps or self.recover_minutes) and not self.recover:
             raise InputError("A recovery budget is given without --recover.", "Add --recover.")
         if self.data is None and (reader := self._first_to_need_text()):
@@ -63,3 +63,7 @@ class PruneOptions(DeviceOptions, LayerOptions, TextOptions, CheckpointOptions):
         if self.text_column or self.pair_column or self.samples or self.max_length:
             return "An option for reading data"
         return None
+
+
+def default_method(data: str | None) -> str:
+    return "asp" if data is None else "best"

@@ -27,6 +27,11 @@ def test_light_commands_import_neither_torch_nor_tensorrt(bert_onnx, bert_engine
         assert not {"torch", "transformers", "tensorrt", "tensorrt_rtx"} & set(modules), args
 
 
+def test_declaring_the_options_imports_no_heavy_library():
+    done = subprocess.run([sys.executable, "-c", _REPORT_IMPORTS, "--version"], capture_output=True, text=True)
+    assert not {"numpy", "onnx", "pydantic"} & set(json.loads(done.stderr.splitlines()[-1])[1])
+
+
 def test_help_lists_every_public_function_as_a_command(cli):
     text = cli("--help").out
     functions = [name for name in sparsify.__all__ if name.islower() and name.isalpha()]

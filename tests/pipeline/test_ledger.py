@@ -7,7 +7,7 @@ from sparsify.pipeline.ledger import Ledger
 def ensure(folder, text, make=None, force=False):
     """A stage whose option is the text of its output. Returns whether it was reused."""
     ledger, output = Ledger(folder, "model", {}, force), folder / "output"
-    ledger.ensure("stage", {"text": text}, lambda: [output], make or (lambda: output.write_text(text)))
+    ledger.ensure("stage", {"text": text}, lambda: [output], make or (lambda: output.write_text(text)), {})
     assert output.read_text() == text
     return ledger.reused == ["stage"]
 

@@ -1,6 +1,7 @@
 import pytest
 
-from sparsify.pipeline.recipe import find_recipe, load_recipe
+from sparsify.pipeline.flat_yaml import to_yaml
+from sparsify.pipeline.recipe import find_recipe, load_recipe, shipped_recipes
 from tests.support.faults import LFS_POINTER
 
 
@@ -19,6 +20,9 @@ from tests.support.faults import LFS_POINTER
         ("model: a\narch: ampere", "'ampere'"),
         ("model: a\nschema: 2", "schema cannot be 2"),
         ("model: a\ntrust_remote_code: true", "unknown key 'trust_remote_code'"),
+        ("model: a\nextra_args: --dynamicPlugins=x.so", "unknown key 'extra_args'"),
+        ("model: a\nengine_tolerance: 0", "engine_tolerance cannot be 0"),
+        ("model: a\ndata: ''", "data cannot be ''"),
         ("model: !!python/object/apply:os.getcwd []", "starts with ! needs quotes"),
         ("model: [a", "Cannot read the recipe"),
         ("model: a\nmax_drop: 1", "max_drop but no eval_data"),
@@ -84,10 +88,10 @@ def test_a_recipe_as_people_type_it(tmp_path, typed):
     assert (recipe.data, recipe.keep_dense) == (str(tmp_path / "mes  données.csv"), 64)
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(find_recipe("quickstart").parent.iterdir())])
+@pytest.mark.parametrize("name", shipped_recipes())
 def test_a_shipped_recipe_calibrates_and_reads_back_the_same_when_saved(tmp_path, name):
     recipe = load_recipe(find_recipe(name))
-    (tmp_path / "saved.yaml").write_text(recipe.to_yaml())
+    (tmp_path / "saved.yaml").write_text(to_yaml(recipe.model_dump(mode="json")))
     assert load_recipe(tmp_path / "saved.yaml") == recipe
     assert (recipe.method, recipe.data) == ("best", "builtin")
 

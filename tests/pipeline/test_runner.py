@@ -12,7 +12,7 @@ from huggingface_hub import errors, hf_hub_download
 import sparsify
 from sparsify.engine import backends
 from sparsify.pipeline import stages
-from sparsify.pipeline.recipe import Recipe, find_recipe
+from sparsify.pipeline.recipe import find_recipe
 from tests.support.faults import disk_full_at, files_under, killed_at
 from tests.support.models import save_tiny
 from tests.support.texts import labelled_by, made_up_pairs, save_undecided_classifier, write_rows
@@ -75,9 +75,18 @@ CHANGES = {
     },
     "export": {
         **{"precision": "fp32", "layout": "conv", "tensorrt": "10", "pack_qkv": False, "tolerance": 0.5},
-        **{"split_mlp": True, "argmax": True},
+        **{"split_mlp": True, "argmax": True, "plugins": True},
     },
-    "build": {"batch": 4, "seq": 8, "arch": "sm86", "backend": "trtexec"},
+    "build": {
+        "batch": 4,
+        "seq": 8,
+        "arch": "sm86",
+        "backend": "trtexec",
+        "sparse": False,
+        "measure": False,
+        "engine_tolerance": 0.5,
+        "opt_shapes": "input_ids:2x8",
+    },
 }
 
 
@@ -88,6 +97,26 @@ def test_a_changed_option_is_never_served(dense_bert, finished, tmp_path, trtexe
     with pytest.raises(sparsify.InputError, match=f"{stage} stage .* different .*{key}"):
         sparsify.run(write_recipe(tmp_path, dense_bert, **keys))
     assert files_under(finished / "engine") == before
+
+
+def test_a_recipe_reaches_each_stages_function_and_manifest(dense_bert, finished, tmp_path):
+    report = json.loads((finished / "report.json").read_text())
+    report["layers"][0]["verdict"] = "sparse"
+    (tmp_path / "verdicts.json").write_text(json.dumps(report))
+    keys = {"only_sparse_in": "verdicts.json", "sparse": False, "opt_shapes": "input_ids:2x8", "timeout": 600}
+    recipe = write_recipe(tmp_path, dense_bert, **keys)
+    stages = sparsify.run(recipe, force=True).stages
+    assert [layer.name for layer in stages["prune"].layers] == [report["layers"][0]["name"]]
+    assert (stages["build"].sparse_weights, stages["build"].profile.opt["input_ids"]) == (False, (2, 8))
+    assert json.loads((finished / "engine" / "sparsify.json").read_text())["options"]["timeout"] == 600
+
+    assert sparsify.run(write_recipe(tmp_path, dense_bert, **keys | {"timeout": 700})).reused == STAGES
+    (tmp_path / "verdicts.json").write_text(json.dumps(report, indent=1))
+    with pytest.raises(sparsify.InputError, match="different only_sparse_in"):
+        sparsify.run(recipe)
+    with pytest.raises(sparsify.InputError, match=r"export stage .* different .*sparse_relu and relu_capacity"):
+        (tmp_path / "verdicts.json").write_text(json.dumps(report))
+        sparsify.run(write_recipe(tmp_path, dense_bert, **keys, tensorrt="10.16", sparse_relu=True, relu_capacity=9))
 
 
 def test_a_ledger_with_only_some_export_options_is_completed_from_the_export(dense_bert, finished, tmp_path):
@@ -154,7 +183,6 @@ def test_require_sparse_exits_3_and_keeps_the_engine(cli, dense_bert, finished, 
     assert (finished / "engine" / "model.plan").exists()
 
 
-@pytest.mark.exhaustive
 def test_a_killed_run_resumes_after_its_last_finished_stage(dense_bert, tmp_path):
     recipe = write_recipe(tmp_path, dense_bert, backend="rtx")
     command = [sys.executable, "-m", "sparsify", "run", recipe]
@@ -168,7 +196,6 @@ def test_a_killed_run_resumes_after_its_last_finished_stage(dense_bert, tmp_path
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.exhaustive
 def test_a_run_that_is_stopped_at_any_rename_resumes(dense_bert, first_run, tmp_path, number):
     """It replaces a pruned model that was edited. The later stages then match again."""
     recipe, folder = write_recipe(tmp_path, dense_bert), tmp_path / "run"
@@ -197,12 +224,11 @@ def test_a_stage_interrupted_after_its_files_arrived_is_not_redone(dense_bert, f
     assert sparsify.run(recipe).reused == STAGES
 
 
-@pytest.mark.exhaustive
 def test_without_tensorrt_it_exits_4_and_goes_on_once_that_is_installed(cli, dense_bert, finished, tmp_path):
     shutil.rmtree(finished / "engine")
     recipe = write_recipe(tmp_path, dense_bert)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backends, "is_installed", lambda _: False)
+        patch.setattr(backends.backend_class("rtx"), "is_installed", lambda: False)
         outcome = cli("run", recipe, "--force")
     assert (outcome.code, "The run will stop after the export" in outcome.err) == (4, True)
     assert sparsify.run(recipe).reused == ["prune", "export"]
@@ -230,12 +256,12 @@ def test_max_drop_stops_a_run_before_the_build_and_a_new_limit_needs_no_new_meas
     assert result.evaluation.drop == 100 - result.evaluation.scores["accuracy"] > 0
     assert result.plan.exists()
 
-    # A new key of the recipe must join a stage's inputs, or one of these groups.
+    # Every other key is among some stage's inputs.
     ledger = json.loads((result.output / "sparsify.json").read_text())
     recorded = {key for stage in ledger["stages"].values() for key in stage["inputs"]}
     in_the_models_digest, judged_each_time = {"config", "tokenizer"}, {"max_drop", "require_sparse"}
-    only_where = {"format_version", "output", "device"}
-    assert Recipe.model_fields.keys() - recorded == in_the_models_digest | judged_each_time | only_where
+    only_where = {"schema", "output", "device", "timeout", "timing_cache"}
+    assert ledger["options"].keys() - recorded == in_the_models_digest | judged_each_time | only_where
 
     write_rows(labelled, made_up_pairs(3, seed=3))
     with pytest.raises(sparsify.InputError, match=r"eval stage .* different eval_data"):
