@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sparsify.checking.checker import check
     from sparsify.diagnostics import doctor
     from sparsify.engine.builder import build
-    from sparsify.engine.plugins import build_plugins
+    from sparsify.engine.plugin_compiler import build_plugins
     from sparsify.evaluation.evaluator import evaluate
     from sparsify.exporting.exporter import export
     from sparsify.ops.benchmarks.command import bench
@@ -44,7 +44,7 @@ __all__ = [
 _HOMES = {
     "bench": "ops.benchmarks.command",
     "build": "engine.builder",
-    "build_plugins": "engine.plugins",
+    "build_plugins": "engine.plugin_compiler",
     "check": "checking.checker",
     "doctor": "diagnostics",
     "evaluate": "evaluation.evaluator",

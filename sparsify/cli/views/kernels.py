@@ -9,7 +9,7 @@ from sparsify.cli.views.parts import show_notes
 
 if TYPE_CHECKING:
     from sparsify.diagnostics import DoctorResult
-    from sparsify.engine.plugins import PluginsResult
+    from sparsify.engine.plugin_compiler import PluginsResult
 
 
 def show_plugins(result: PluginsResult) -> None:
