@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Role = Literal["encoder", "embeddings", "pooler", "head"]
+PatternCode = Literal["2_4", "wrong_axis", "not_2_4"]
 
 SPARSE_LINEAR = "SparsifySparseLinear"  # the cuSPARSELt plugin, as an ONNX operator and in an engine
 
@@ -23,6 +24,7 @@ class Linear:
     dtype: str
     is_2_4: bool
     reason: str
+    reason_code: PatternCode
     nodes: list[str] = field(default_factory=list)  # the ONNX nodes that multiply by its weight
 
 

@@ -1,10 +1,21 @@
 """The 2:4 pattern: at most two non-zeros in each four weights along the reduction axis."""
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from sparsify.core.layers import PatternCode
+
 _HALVES = ("float16", "bfloat16")
+
+
+class Judgement(NamedTuple):
+    """In the order of `Linear`'s fields."""
+
+    is_2_4: bool
+    reason: str
+    reason_code: PatternCode
 
 
 def magnitude_mask(weight: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -26,28 +37,30 @@ def magnitude_mask(weight: np.ndarray, axis: int = -1) -> np.ndarray:
     return np.stack(list(beaten_by < 2), axis=axis + 1).reshape(weight.shape)
 
 
-def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> tuple[bool, str]:
+def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> Judgement:
     """Whether `weight` is 2:4, and why."""
     axis = reduction_axis % weight.ndim
     if weight.shape[axis] % 4:
-        return False, f"input width {weight.shape[axis]} is not a multiple of 4"
+        return Judgement(False, f"input width {weight.shape[axis]} is not a multiple of 4", "not_2_4")
     nonzero = _nonzero(weight)
     counts = _group_counts(nonzero, axis)
     overfull = counts > 2
     total = np.count_nonzero(overfull)
     if not total:
-        return True, "2:4 along the reduction axis"
+        return Judgement(True, "2:4 along the reduction axis", "2_4")
     across = output_axis % weight.ndim
     if weight.shape[across] % 4 == 0 and _group_counts(nonzero, across).max() <= 2:
-        return False, "wrong axis: 2:4 along the output axis, but TensorRT needs it along the reduction axis"
+        reason = "wrong axis: 2:4 along the output axis, but TensorRT needs it along the reduction axis"
+        return Judgement(False, reason, "wrong_axis")
     if total == counts.size:
-        return False, "dense: every group of four has more than 2 non-zeros"
+        return Judgement(False, "dense: every group of four has more than 2 non-zeros", "not_2_4")
     first = np.unravel_index(np.argmax(overfull), overfull.shape)
     group = int(first[axis])
-    return False, (
+    reason = (
         f"more than 2 non-zeros in {total} of {counts.size} groups; the first is group {group} "
         f"(inputs {4 * group}-{4 * group + 3}) of output {first[across]}, with {counts[first]}"
     )
+    return Judgement(False, reason, "not_2_4")
 
 
 def _magnitudes(weight: np.ndarray) -> np.ndarray:

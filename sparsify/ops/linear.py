@@ -149,5 +149,5 @@ def _refusal(linear: torch.nn.Linear) -> str | None:
         return f"it is {linear.weight.dtype}"
     if reason := shape_refusal(linear.out_features, linear.in_features, int8=False):
         return reason
-    is_2_4, reason = judge((linear.weight != 0).cpu().numpy(), 1, 0)
-    return None if is_2_4 else reason
+    judged = judge((linear.weight != 0).cpu().numpy(), 1, 0)
+    return None if judged.is_2_4 else judged.reason

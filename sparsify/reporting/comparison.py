@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparsify.reporting.evidence import Evidence, Timing, source_name
-from sparsify.reporting.time_shares import total_time
-from sparsify.reporting.verdicts import Row
+from sparsify.reporting.rows import Row
 
-Outcome = Literal["faster", "slower", "within noise", "not timed"]
+SpeedOutcome = Literal["faster", "slower", "within noise", "not timed"]
 
 # Floors on the noise between two runs, however steady each is in itself. They are rules of thumb, not measured.
 _ENGINE_NOISE = 0.02
@@ -23,35 +22,37 @@ class LayerChange:
     baseline_ms: float | None
     time_ms: float | None
     speedup: float | None
-    outcome: Outcome
+    outcome: SpeedOutcome
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BuildComparison:
     baseline_ms: float | None
     time_ms: float | None
     speedup: float | None
     noise: float | None  # as a share of the baseline's time
-    outcome: Outcome
+    outcome: SpeedOutcome
     summary: str
     layers: list[LayerChange]
 
 
-def compare_timings(baseline: Timing, timing: Timing) -> tuple[Outcome, float]:
+def compare_timings(baseline: Timing, timing: Timing) -> tuple[SpeedOutcome, float]:
     """The outcome, and the noise as a share of the baseline's time."""
     noise = max(_ENGINE_NOISE * baseline.median_ms, baseline.spread_ms, timing.spread_ms)
     return _outcome(baseline.median_ms, timing.median_ms, noise), noise / baseline.median_ms
 
 
-def compare(baseline_rows: list[Row], baseline: Evidence, rows: list[Row], evidence: Evidence) -> Comparison:
+def compare_builds(
+    baseline_rows: list[Row], baseline: Evidence, rows: list[Row], evidence: Evidence
+) -> BuildComparison:
     before, after = _by_name(baseline_rows), _by_name(rows)
     layers = [_change(key[0], before.get(key), after.get(key)) for key in after | before]
     old, new, basis = baseline.timing, evidence.timing, ""
     if not (old and new):
-        old, new = (Timing(ms, _LAYER_NOISE * ms) if (ms := total_time(x)) else None for x in (baseline, evidence))
+        old, new = (Timing(ms, _LAYER_NOISE * ms) if (ms := x.total_ms) else None for x in (baseline, evidence))
         basis = " These are sums of layer times, which include the profiler's overhead."
     if not (old and new):
-        return Comparison(None, None, None, None, "not timed", "The files do not time both builds.", layers)
+        return BuildComparison(None, None, None, None, "not timed", "The files do not time both builds.", layers)
     outcome, noise = compare_timings(old, new)
     speedup = old.median_ms / new.median_ms
     times = f"{new.median_ms:.4g} ms against the baseline's {old.median_ms:.4g} ms"
@@ -63,7 +64,7 @@ def compare(baseline_rows: list[Row], baseline: Evidence, rows: list[Row], evide
         values = [getattr(each.build, fact) for each in (baseline, evidence)]
         if None not in values and values[0] != values[1]:
             basis += f" Their {what} differ ({values[0]} and {values[1]}), so this is not sparsity's effect alone."
-    return Comparison(old.median_ms, new.median_ms, speedup, noise, outcome, summary + basis, layers)
+    return BuildComparison(old.median_ms, new.median_ms, speedup, noise, outcome, summary + basis, layers)
 
 
 def _by_name(rows: list[Row]) -> dict[tuple[str, int], Row]:
@@ -85,5 +86,5 @@ def _change(name: str, before: Row | None, after: Row | None) -> LayerChange:
     )
 
 
-def _outcome(old: float, new: float, noise: float) -> Outcome:
+def _outcome(old: float, new: float, noise: float) -> SpeedOutcome:
     return "within noise" if abs(old - new) <= noise else "faster" if new < old else "slower"

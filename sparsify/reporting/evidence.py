@@ -4,11 +4,13 @@ import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sparsify.core.layers import SPARSE_LINEAR
 
 RTX_STUB_TACTIC = "__myelin_CASK_STUB"
 SPARSE_TACTIC = re.compile("sparse|sptensor|spgemm|spmma", re.IGNORECASE)
+WHOLE_PROFILE = 0.95  # a profile that covers this share of the time counts as whole
 
 _PROFILE_MARK = re.compile(r" \[profile (\d{1,4})\]")
 _MYELIN_SUFFIX = re.compile(r"(_U\d{1,9})?_myl(\d{1,9})_\d{1,9}$")
@@ -42,8 +44,8 @@ class EngineLayer:
     type: str | None = None  # None without detailed verbosity
     tactic: str | None = None
     metadata: str = ""
-    dtype: str | None = None  # of its first input
-    output_dtype: str | None = None
+    precision: str | None = None  # of its first input, by the name in core/precision.py
+    output_precision: str | None = None
     shape: tuple[int, int] | None = None  # output and input channels
     plugin: str | None = None
     tactic_id: str | None = None
@@ -117,6 +119,22 @@ class BuildFacts:
         """TensorRT 11 and RTX take each layer's precision from the graph, whatever the flags say."""
         return self.precision == "FP32" and (self.major or 0) < 11 and not self.rtx
 
+    @property
+    def may_lower_precision(self) -> bool:
+        return "+" in (self.precision or "")
+
+    @property
+    def is_before_ampere(self) -> bool:
+        return self.capability is not None and self.capability < (8, 0)
+
+    @property
+    def rules_out_sparsity(self) -> bool:
+        return self.is_before_ampere or self.sparsity == "disabled"
+
+    @property
+    def workspace_bytes(self) -> float | None:
+        return None if self.workspace_mib is None else self.workspace_mib * 2**20
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -158,3 +176,25 @@ class Evidence:
     cut_short: bool = False  # the list of layers may lack some
     build: BuildFacts = field(default_factory=BuildFacts)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_whole_lists(self) -> bool:
+        return self.plan is not None and self.plan.complete
+
+    # Each row asks for the next three, so they are kept: ask only once the files are merged.
+    @cached_property
+    def has_opaque_layers(self) -> bool:
+        return any(layer.is_opaque for layer in self.layers)
+
+    @cached_property
+    def has_layer_types(self) -> bool:
+        return any(layer.type for layer in self.layers)
+
+    @cached_property
+    def total_ms(self) -> float | None:
+        """Of the whole engine's layers. A profile that is cut short still gives its layers' percentages of that."""
+        listed = sum(time.ms for time in self.times.values())
+        percent = sum(time.percent or 0 for time in self.times.values())
+        # A table rounds each percentage to a tenth, so those of many small layers do not add up.
+        is_partial = 0 < percent < 100 * WHOLE_PROFILE - 0.05 * len(self.times)
+        return (100 * listed / percent if is_partial else listed) or None

@@ -1,20 +1,21 @@
 """`report`: for each layer, whether it runs sparse, and why not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sparsify.core.errors import InputError
 from sparsify.core.outputs import absolute, require_free_files, write_text
-from sparsify.reporting.comparison import Comparison, compare
+from sparsify.reporting.comparison import BuildComparison, compare_builds
 from sparsify.reporting.diagnosis import diagnose
-from sparsify.reporting.evidence import Evidence
+from sparsify.reporting.evidence import BuildFacts, Evidence
+from sparsify.reporting.matching import attention_summary, match_engine_layers, match_linears
 from sparsify.reporting.pages import WRITERS
-from sparsify.reporting.placing import attention_summary, place_engine_layers, place_linears
 from sparsify.reporting.result import ReportResult
+from sparsify.reporting.rows import Row, make_row
 from sparsify.reporting.sources import Sources, gather
-from sparsify.reporting.time_shares import time_shares, total_time
-from sparsify.reporting.verdicts import VERDICTS, Judge, Row, build_obstacles
+from sparsify.reporting.time_shares import time_shares
+from sparsify.reporting.verdicts import VERDICTS, RowFacts
 
 
 def report(
@@ -43,11 +44,13 @@ def report(
         raise InputError("Two formats are given one file.", "Give each its own.")
     require_free_files(pages.values(), sources.files + (other.files if other else []), force)
 
-    evidence, rows = sources.evidence, _rows(sources)
+    evidence, facts = sources.evidence, _match(sources)
+    rows = list(map(make_row, facts))
     summary = {str(verdict): sum(row.verdict == verdict for row in rows) for verdict in VERDICTS}
+    failure = "The run ended in failure. " if rows and evidence.build.failure else ""
     result = ReportResult(
         ok=require_sparse is None or summary["sparse"] / max(len(rows), 1) >= require_sparse,
-        headline="The run ended in failure. " * bool(rows and evidence.build.failure) + _headline(summary, evidence),
+        headline=failure + _headline(summary, evidence),
         summary=summary,
         counts={stage: _count([getattr(x, stage) for x in rows]) for stage in ("is_2_4", "eligible", "chosen", "ran")},
         diagnosis=diagnose(rows, evidence, sources.onnx),
@@ -59,7 +62,7 @@ def report(
         attention=None if sources.attention is None else attention_summary(sources.attention, evidence),
         engine_layers=sum(not layer.is_bookkeeping for layer in evidence.layers) or None,
         notes=list(dict.fromkeys(evidence.notes))
-        + _contradictions(rows, evidence)
+        + [f"{text}. Check that the files are of one build." for text in _contradictions(facts, evidence.build)]
         + [f"Baseline: {note}" for note in (other.evidence.notes if other else [])],
     )
     for kind, path in pages.items():
@@ -78,34 +81,28 @@ def _split(paths: Sequence[str | Path], baseline: Sequence[str | Path]) -> tuple
     return files, others
 
 
-def _rows(sources: Sources) -> list[Row]:
-    evidence = sources.evidence
+def _match(sources: Sources) -> list[RowFacts]:
     if sources.linears is None:
-        placed = place_engine_layers(evidence)
-    else:
-        placed = place_linears([x for x in sources.linears if x.role == "encoder" or x.is_2_4], evidence)
-    return list(map(Judge(evidence, total_time(evidence)).row, placed))
+        return match_engine_layers(sources.evidence)
+    return match_linears([x for x in sources.linears if x.role == "encoder" or x.is_2_4], sources.evidence)
 
 
-def _compare(baseline: Sources, sources: Sources, rows: list[Row]) -> Comparison:
+def _compare(baseline: Sources, sources: Sources, rows: list[Row]) -> BuildComparison:
     if baseline.linears is None or sources.linears is None:
         # The rows of both must have the same kind of name.
         baseline = replace(baseline, linears=sources.linears)
-    return compare(_rows(baseline), baseline.evidence, rows, sources.evidence)
+    return compare_builds(list(map(make_row, _match(baseline))), baseline.evidence, rows, sources.evidence)
 
 
-def _contradictions(rows: list[Row], evidence: Evidence) -> list[str]:
+def _contradictions(rows: list[RowFacts], build: BuildFacts) -> Iterator[str]:
     sparse = [row for row in rows if row.verdict == "sparse"]
-    found = {
-        "Layers run sparse, though the log says that they cannot": bool(sparse and build_obstacles(evidence.build)),
-        "Layers run sparse, though their weights in the ONNX file are not 2:4": evidence.build.sparsity != "forced"
-        and any(row.is_2_4 is False for row in sparse),
-        "The log's lists and the tactics disagree, and the tactics were taken": any(
-            row.ran is not None and row.chosen is (not row.ran) and "plugin" not in row.reason and row.eligible
-            for row in rows
-        ),
-    }
-    return [f"{text}. Check that the files are of one build." for text, holds in found.items() if holds]
+    if sparse and build.rules_out_sparsity:
+        yield "Layers run sparse, though the log says that they cannot"
+    if build.sparsity != "forced" and any(row.linear and not row.linear.is_2_4 for row in sparse):
+        yield "Layers run sparse, though their weights in the ONNX file are not 2:4"
+    on_tactics = [row for row in rows if row.ran is not None and not row.is_on_plugin]
+    if any(row.listing.eligible and row.listing.chosen is (not row.ran) for row in on_tactics):
+        yield "The log's lists and the tactics disagree, and the tactics were taken"
 
 
 def _count(values: list[bool | None]) -> int | None:
@@ -123,7 +120,5 @@ def _headline(summary: dict[str, int], evidence: Evidence) -> str:
         return f"No layer is known to run sparse: {counts}."
     if evidence.build.failure:
         return "The build failed."
-    ruled_out = build_obstacles(evidence.build) or (
-        evidence.lists_are_final and evidence.plan and evidence.plan.complete
-    )
+    ruled_out = evidence.build.rules_out_sparsity or (evidence.lists_are_final and evidence.has_whole_lists)
     return "No layer runs sparse." if ruled_out else "Whether any layer runs sparse is unknown."

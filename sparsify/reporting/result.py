@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from sparsify.core.manifest import Result
-from sparsify.reporting.cells import dimensions
-from sparsify.reporting.comparison import Comparison
-from sparsify.reporting.diagnosis import Finding
+from sparsify.reporting.comparison import BuildComparison
+from sparsify.reporting.diagnosis import Problem
 from sparsify.reporting.evidence import BuildFacts, Timing
-from sparsify.reporting.placing import AttentionSummary
+from sparsify.reporting.formatting import dimensions
+from sparsify.reporting.matching import AttentionSummary
+from sparsify.reporting.rows import Row
 from sparsify.reporting.time_shares import TimeShares
-from sparsify.reporting.verdicts import Row
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class ReportResult(Result):
     headline: str
     summary: dict[str, int]
     counts: dict[str, int | None]  # of the rows that are 2:4, eligible, chosen and ran; None without evidence
-    diagnosis: list[Finding]
+    diagnosis: list[Problem]
     layers: list[Row]
     build: BuildFacts
     timing: Timing | None
     profile: TimeShares | None
-    comparison: Comparison | None
+    comparison: BuildComparison | None
     attention: AttentionSummary | None  # None without the ONNX file's facts
     engine_layers: int | None
     notes: list[str]
@@ -34,15 +34,16 @@ class ReportResult(Result):
         words = {"is_2_4": "are 2:4", "eligible": "eligible", "chosen": "chosen", "ran": "on a sparse kernel"}
         counts = [f"{self.counts[key]} {text}" for key, text in words.items() if self.counts[key] is not None]
         about = [
-            f"TensorRT{'-RTX' * bool(build.rtx)} {build.tensorrt}" if build.tensorrt else None,
+            f"TensorRT{'-RTX' if build.rtx else ''} {build.tensorrt}" if build.tensorrt else None,
             build.gpu or (build.capability and "sm{}{}".format(*build.capability)),
             build.precision,
             build.sparsity and f"sparsity {build.sparsity}",
             build.shape and f"shape {dimensions(build.shape)}",
             self.engine_layers and f"{self.engine_layers} engine layers",
         ]
-        lines = [f"Of {len(self.layers)}: {', '.join(counts)}."] if counts[1:] else []
-        lines += [", ".join(map(str, filter(None, about))) + "."] if any(about) else []
+        lines = [f"Of {len(self.layers)}: {', '.join(counts)}."] if len(counts) > 1 else []
+        if any(about):
+            lines.append(", ".join(map(str, filter(None, about))) + ".")
         if timing:
             throughput = f", {timing.throughput_qps:g} qps" if timing.throughput_qps else ""
             lines.append(f"Median {timing.median_ms:g} ms on the GPU, spread {timing.spread_ms:.2g} ms{throughput}.")

@@ -105,4 +105,7 @@ def _take_manifest(manifest: dict[str, Any], sources: Sources) -> Evidence:
 
 def _linear(name: Any, shape: Any, nodes: Any, reason: Any, **others: Any) -> Linear:
     outputs, inputs = map(int, shape)
+    if "reason_code" not in others:  # older manifests hold only the sentence
+        fault = "wrong_axis" if str(reason).startswith("wrong axis") else "not_2_4"
+        others["reason_code"] = "2_4" if others["is_2_4"] else fault
     return Linear(name=str(name), shape=(outputs, inputs), nodes=list(map(str, nodes)), reason=str(reason), **others)

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from sparsify.reporting.evidence import Evidence
-from sparsify.reporting.verdicts import Row
-
-_WHOLE = 0.95
+from sparsify.reporting.evidence import WHOLE_PROFILE, Evidence
+from sparsify.reporting.rows import Row
 
 
 @dataclass(frozen=True)
@@ -28,43 +26,34 @@ class TimeShares:
     layers: list[TimedLayer]
 
 
-def total_time(evidence: Evidence) -> float | None:
-    """A profile that is cut short still gives its layers' percentages of the whole."""
-    listed = sum(time.ms for time in evidence.times.values())
-    percent = sum(time.percent or 0 for time in evidence.times.values())
-    # A table rounds each percentage to a tenth, so those of many small layers do not add up.
-    is_partial = 0 < percent < 100 * _WHOLE - 0.05 * len(evidence.times)
-    return (100 * listed / percent if is_partial else listed) or None
-
-
 def time_shares(rows: list[Row], evidence: Evidence) -> TimeShares | None:
-    total = total_time(evidence)
+    total = evidence.total_ms
     if total is None:
         return None
     verdicts = {row.engine_layer: row.verdict for row in rows}
     layers = [TimedLayer(name, time.ms, time.ms / total, verdicts.get(name)) for name, time in evidence.times.items()]
     listed = sum(layer.time_ms for layer in layers)
     layers.sort(key=lambda layer: layer.time_ms, reverse=True)
-    of_what = (
-        "the time" if listed / total > _WHOLE else f"the listed layers' time ({listed / total:.1%} of the engine's)"
-    )
+    coverage = listed / total
+    is_whole = coverage > WHOLE_PROFILE
     from_weights = bool(rows) and all(row.is_2_4 is not None for row in rows)
-    is_hidden = any(layer.is_opaque for layer in evidence.layers) or not rows
+    is_hidden = evidence.has_opaque_layers or not rows
     if from_weights:
-        is_hidden |= any(row.time_ms is None for row in rows) and listed / total > _WHOLE
+        is_hidden |= any(row.time_ms is None for row in rows) and is_whole
     else:
         is_hidden |= any(row.engine_layer and row.engine_layer_type is None for row in rows)
     if is_hidden:
         summary = (
             "The files do not show which layers' time is in GEMMs, so the most that sparsity could gain is unknown."
         )
-        return TimeShares(total, listed / total, None, None, None, summary, layers)
+        return TimeShares(total, coverage, None, None, None, summary, layers)
     gemms = sum(layer.time_ms for layer in layers if layer.verdict) / listed
     sparse = sum(layer.time_ms for layer in layers if layer.verdict == "sparse") / listed
     best = 1 / (1 - (gemms - sparse) / 2)
+    of_what = "the time" if is_whole else f"the listed layers' time ({coverage:.1%} of the engine's)"
     summary = f"{'Weight GEMMs' if from_weights else 'GEMMs and convolutions'} take {gemms:.0%} of {of_what}"
     summary += f", sparse ones {sparse:.0%}." if sparse else "."
     if gemms > sparse:
         summary += f" If {'the rest' if sparse else 'they'} ran twice as fast, the gain would be {best:.2f}x at most"
-        summary += "." if listed / total > _WHOLE else " in those layers."
-    return TimeShares(total, listed / total, gemms, sparse, best, summary, layers)
+        summary += "." if is_whole else " in those layers."
+    return TimeShares(total, coverage, gemms, sparse, best, summary, layers)

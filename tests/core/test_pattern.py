@@ -47,18 +47,18 @@ def test_negative_zero_is_zero_in_every_type(dtype):
 
 def test_the_wrong_axis_is_named():
     weight = dense_weight()
-    is_2_4, reason = judge(weight * sparse_mask(weight.T.shape).T, 1, 0)
+    is_2_4, reason, code = judge(weight * sparse_mask(weight.T.shape).T, 1, 0)
     assert not is_2_4
-    assert reason.startswith("wrong axis")
+    assert (code, reason.startswith("wrong axis")) == ("wrong_axis", True)
 
 
 def test_one_bad_group_is_located():
     weight = sparse_weight()
     weight[5, 12:16] = [1, 1, 0, 1]
-    is_2_4, reason = judge(weight, 1, 0)
-    assert not is_2_4
+    is_2_4, reason, code = judge(weight, 1, 0)
+    assert (is_2_4, code) == (False, "not_2_4")
     assert "1 of 128 groups; the first is group 3 (inputs 12-15) of output 5, with 3" in reason
 
 
 def test_a_width_that_is_no_multiple_of_four_is_not_2_4():
-    assert judge(np.zeros((4, 6)), 1, 0) == (False, "input width 6 is not a multiple of 4")
+    assert judge(np.zeros((4, 6)), 1, 0) == (False, "input width 6 is not a multiple of 4", "not_2_4")

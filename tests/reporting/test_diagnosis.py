@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import sparsify
-from sparsify.reporting.causes import CAUSES
+from sparsify.reporting.reasons import REASONS
 from tests.support.graphs import dense_weight, save_matmul, sparse_mask
 from tests.support.reports import DENSE, SPARSE, gemm, layer_file, lists, log_file, old_lists, profile_file, times_file
 
@@ -102,9 +102,9 @@ def test_causes_are_ordered_by_the_time_at_stake(tmp_path):
         assert report.profile.best_speedup == pytest.approx(10 / 8)
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-def test_each_next_command_parses(cli, cause):
-    program, *args = shlex.split(CAUSES[cause].command.format(onnx="x.onnx"))
+@pytest.mark.parametrize("reason", REASONS, ids=lambda reason: reason.code)
+def test_each_next_command_parses(cli, reason):
+    program, *args = shlex.split(reason.command.format(onnx="x.onnx"))
     assert (program, cli(*args, "--help").code) == ("sparsify", 0)
 
 

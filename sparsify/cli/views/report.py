@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sparsify.cli.terminal import WIDTH, printable, say, say_wrapped, table
-from sparsify.reporting.blocks import Item, common_prefix, group_blocks
-from sparsify.reporting.cells import dimensions, milliseconds, percent, times, yes_no
+from sparsify.reporting.block_names import Item, common_prefix, group_blocks
+from sparsify.reporting.formatting import dimensions, format_ms, format_speedup, percent, yes_no
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable, Iterable
 
     from sparsify.reporting.comparison import LayerChange
     from sparsify.reporting.result import ReportResult
-    from sparsify.reporting.verdicts import Row
+    from sparsify.reporting.rows import Row
 
 
 def show_report(result: ReportResult, every_row: bool = False) -> None:
@@ -25,12 +25,12 @@ def show_report(result: ReportResult, every_row: bool = False) -> None:
         say_wrapped(line)
     for note in result.notes:
         say_wrapped(note, "Note: ")
-    for number, finding in enumerate(result.diagnosis, 1):
-        stake = "" if finding.share is None else f" [{percent(finding.share)} of the time]"
+    for number, problem in enumerate(result.diagnosis, 1):
+        stake = "" if problem.share is None else f" [{percent(problem.share)} of the time]"
         say()
-        say_wrapped(finding.summary + stake, f"{number}. ")
-        say_wrapped(finding.advice, "   ")
-        _show_command(finding.command)
+        say_wrapped(problem.summary + stake, f"{number}. ")
+        say_wrapped(problem.advice, "   ")
+        _show_command(problem.command)
     if not result.ok:
         say()
         say(f"FAILED: {result.summary['sparse']} of {len(result.layers)} layers are known to be sparse, too few.")
@@ -46,7 +46,7 @@ def _show_layers(rows: list[Row], every_row: bool) -> None:
         {
             "shape": [dimensions(row.shape) for row in firsts],
             **{header: [yes_no(getattr(row, stage)) for row in firsts] for header, stage in stages.items()},
-            "ms": [milliseconds(_total(row.own_ms for row in group)) for _, group in groups],
+            "ms": [format_ms(_total(row.own_ms for row in group)) for _, group in groups],
             "verdict": [row.verdict for row in firsts],
             "why": [f"[{reasons[row.reason]}]" for row in firsts],
         },
@@ -65,9 +65,11 @@ def _show_changes(changes: list[LayerChange], every_row: bool) -> None:
         {
             "was": [group[0].baseline_verdict or "-" for _, group in groups],
             "is": [group[0].verdict or "-" for _, group in groups],
-            "was ms": list(map(milliseconds, before)),
-            "ms": list(map(milliseconds, after)),
-            "speed": [times(old / new if old and new else None) for old, new in zip(before, after, strict=True)],
+            "was ms": list(map(format_ms, before)),
+            "ms": list(map(format_ms, after)),
+            "speed": [
+                format_speedup(old / new if old and new else None) for old, new in zip(before, after, strict=True)
+            ],
             "outcome": [group[0].outcome for _, group in groups],
         },
     )

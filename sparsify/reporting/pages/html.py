@@ -5,10 +5,10 @@ import hashlib
 from dataclasses import dataclass
 from importlib.resources import files
 
-from sparsify.reporting import cells
-from sparsify.reporting.blocks import split_name
+from sparsify.reporting import formatting
+from sparsify.reporting.block_names import split_name
 from sparsify.reporting.result import ReportResult
-from sparsify.reporting.verdicts import Row
+from sparsify.reporting.rows import Row
 
 _MOST_BARS = 24
 _MOST_PROJECTIONS = 40
@@ -26,7 +26,14 @@ def to_html(result: ReportResult) -> str:
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
-        each.__name__: each for each in (cells.yes_no, cells.milliseconds, cells.percent, cells.times, cells.dimensions)
+        each.__name__: each
+        for each in (
+            formatting.yes_no,
+            formatting.format_ms,
+            formatting.percent,
+            formatting.format_speedup,
+            formatting.dimensions,
+        )
     }
     page, style, script = (
         (files(__package__) / f"report.{suffix}").read_text(encoding="utf-8") for suffix in ("html.j2", "css", "js")

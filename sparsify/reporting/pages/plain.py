@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from sparsify.reporting.cells import dimensions, milliseconds, percent, times, yes_no
+from sparsify.reporting.formatting import dimensions, format_ms, format_speedup, percent, yes_no
 from sparsify.reporting.result import ReportResult
 
 _COLUMNS = ("name", "verdict", "reason", "tactic", "time_ms", "share", "is_2_4", "eligible", "chosen", "ran")
@@ -30,17 +30,17 @@ def to_markdown(result: ReportResult) -> str:
     lines = [f"# {_text(result.headline)}", "", *(f"- {_text(fact)}" for fact in result.facts() + result.notes)]
     if result.diagnosis:
         lines += ["", "## Diagnosis"]
-    for number, finding in enumerate(result.diagnosis, 1):
-        stake = f" ({percent(finding.share)} of the time)" if finding.share is not None else ""
-        lines += ["", f"{number}. **{_text(finding.summary)}**{stake} {_text(finding.advice)}"]
-        lines += ["", f"    Next: {_code(finding.command)}"]
+    for number, problem in enumerate(result.diagnosis, 1):
+        stake = f" ({percent(problem.share)} of the time)" if problem.share is not None else ""
+        lines += ["", f"{number}. **{_text(problem.summary)}**{stake} {_text(problem.advice)}"]
+        lines += ["", f"    Next: {_code(problem.command)}"]
     lines += _table(
         "Layers",
         ["layer", "shape", "2:4", "eligible", "chosen", "ran", "ms", "verdict", "why", "tactic"],
         (
             [
                 *(row.name, dimensions(row.shape), *map(yes_no, (row.is_2_4, row.eligible, row.chosen, row.ran))),
-                *(milliseconds(row.time_ms), row.verdict, row.reason, row.tactic or "-"),
+                *(format_ms(row.time_ms), row.verdict, row.reason, row.tactic or "-"),
             ]
             for row in result.layers
         ),
@@ -52,9 +52,9 @@ def to_markdown(result: ReportResult) -> str:
             [
                 *(change.name, change.baseline_verdict or "-", change.verdict or "-"),
                 *(
-                    milliseconds(change.baseline_ms),
-                    milliseconds(change.time_ms),
-                    times(change.speedup),
+                    format_ms(change.baseline_ms),
+                    format_ms(change.time_ms),
+                    format_speedup(change.speedup),
                     change.outcome,
                 ),
             ]

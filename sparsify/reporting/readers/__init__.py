@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from sparsify.reporting.evidence import RTX_STUB_TACTIC, Evidence
-from sparsify.reporting.readers.json_files import join_json, read_json
+from sparsify.reporting.readers.json_files import evidence_from_json, join_json
 from sparsify.reporting.readers.logs import read_log
 from sparsify.reporting.readers.text import clean_lines, starts_a_record
 
@@ -18,7 +18,7 @@ def read_evidence(path: Path) -> Evidence | None:
     with clean_lines(path) as lines:
         head = list(islice(lines, 40))
         if (first := _json_start(head)) is not None:
-            evidence = read_json(join_json(chain(head[first:], lines), path), path)
+            evidence = evidence_from_json(join_json(chain(head[first:], lines), path), path)
         else:
             evidence = read_log(chain(head, lines), path)
     if evidence is not None and any(layer.tactic == RTX_STUB_TACTIC for layer in evidence.layers):

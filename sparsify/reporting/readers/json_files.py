@@ -1,4 +1,4 @@
-"""Layer, profile and timing JSON. Entries are read one by one, so that a damaged file gives its whole ones."""
+"""Layer, profile and timing JSON, entry by entry: `json.loads` would give nothing of a damaged file."""
 
 import io
 import json
@@ -29,7 +29,7 @@ def join_json(lines: Iterable[str], path: Path) -> str:
     return text.getvalue()
 
 
-def read_json(text: str, path: Path) -> Evidence | None:
+def evidence_from_json(text: str, path: Path) -> Evidence | None:
     listed = _LAYERS.search(text)
     opening = listed or re.match(r'[^\[{"]*\[(?=\s*[{"])', text)
     first = opening or _ENTRY.search(text)

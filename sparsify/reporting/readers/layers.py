@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from sparsify.core.precision import PRECISIONS
 from sparsify.reporting.evidence import SPARSE_TACTIC, EngineLayer
 
 MOST_LAYERS = 200_000
 
-_DTYPES = (
-    ("int8", "int8"),
-    ("fp8", "fp8"),
-    ("bf16|bfloat", "bfloat16"),
-    ("half|fp16", "float16"),
-    ("float|fp32", "float32"),
-)
+# The precision for each word in TensorRT's name of a type. It prints fp8, whether or not sparsify writes that.
+_PRECISION_WORDS = {name: name for name in ("fp8", *PRECISIONS)} | {"bfloat": "bf16", "half": "fp16", "float": "fp32"}
 _TENSOR = re.compile(
     r"Dimensions: \[([-\d, ]{0,200})\], (?:Format: [^,]{0,200}, )?(?:Format/)?Datatype: ([^,}]{0,200})"
 )
@@ -40,7 +36,7 @@ def from_json(entry: Any) -> EngineLayer | None:
     )
 
 
-def to_json(layers: Sequence[EngineLayer]) -> dict[str, Any]:
+def as_inspector_json(layers: Sequence[EngineLayer]) -> dict[str, Any]:
     """The engine inspector's format, with the fields that name a layer and its tactic."""
     keys = "Name", "LayerType", "TacticName", "Metadata"
     rows = ((layer.name, layer.type, layer.tactic or "", layer.metadata) for layer in layers)
@@ -86,14 +82,14 @@ def _json_tensor(tensors: Any) -> Tensor | None:
 
 
 def _with_tensors(layer: EngineLayer, tensors: Sequence[Tensor | None]) -> EngineLayer:
-    dtypes = [_dtype(tensor[0]) if tensor else None for tensor in tensors]
+    precisions = [_precision(tensor[0]) if tensor else None for tensor in tensors]
     inputs, outputs = (_channels(layer, tensor[1]) if tensor else None for tensor in tensors)
     shape = (outputs, inputs) if layer.is_product and inputs and outputs else None
-    return replace(layer, dtype=dtypes[0], output_dtype=dtypes[1], shape=shape)
+    return replace(layer, precision=precisions[0], output_precision=precisions[1], shape=shape)
 
 
-def _dtype(words: str) -> str | None:
-    return next((name for pattern, name in _DTYPES if re.search(pattern, words, re.IGNORECASE)), None)
+def _precision(type_name: str) -> str | None:
+    return next((name for word, name in _PRECISION_WORDS.items() if word in type_name.lower()), None)
 
 
 def _channels(layer: EngineLayer, dims: Sequence[Any]) -> int | None:

@@ -10,7 +10,7 @@ from sparsify.core.errors import InputError
 from sparsify.reporting.evidence import EngineLayer, Evidence, LayerTime
 from sparsify.reporting.merging import merge_layers
 from sparsify.reporting.readers import facts, layers
-from sparsify.reporting.readers.json_files import add_time, join_json, read_json
+from sparsify.reporting.readers.json_files import add_time, evidence_from_json, join_json
 from sparsify.reporting.readers.lists import ListPairs, parse_line
 from sparsify.reporting.readers.text import starts_a_record
 
@@ -87,7 +87,7 @@ class _LogReader:
         """The inspector's JSON, printed among other lines."""
         start = line[line.index('{"Layers"') :]
         rest = () if start.rstrip().endswith("]}") else takewhile(lambda each: not _ends_json(each), lines)
-        if found := read_json(join_json(chain([start], rest, ["]"]), self._path), self._path):
+        if found := evidence_from_json(join_json(chain([start], rest, ["]"]), self._path), self._path):
             self._evidence.notes += found.notes[: 1 - len(self._evidence.notes)]
             for layer in found.layers:
                 self._add(self._inspected, layer)

@@ -5,7 +5,7 @@ def yes_no(value: bool | None) -> str:
     return "-" if value is None else "yes" if value else "no"
 
 
-def milliseconds(value: float | None) -> str:
+def format_ms(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
@@ -13,7 +13,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def times(value: float | None) -> str:
+def format_speedup(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}x"
 
 

@@ -1,28 +1,11 @@
 """Finds, for each row of a report, its engine layer and its place in the log's lists."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sparsify.core.layers import AttentionBlock, Linear
 from sparsify.reporting.evidence import EngineLayer, Evidence, SparsityLists, fused_names, source_name
-
-
-@dataclass
-class Listing:
-    """What a log's lists say of one layer. None: nothing."""
-
-    eligible: bool | None = None
-    chosen: bool | None = None
-    by_compiler: bool = False  # inside a ForeignNode, where a compilation may have been discarded
-
-
-@dataclass
-class Placed:
-    name: str
-    linear: Linear | None
-    layer: EngineLayer | None
-    listing: Listing
-    merged_with: list[str] = field(default_factory=list)
+from sparsify.reporting.verdicts import Listing, RowFacts
 
 
 @dataclass(frozen=True)
@@ -33,9 +16,9 @@ class AttentionSummary:
     unknown: int
 
 
-def place_linears(linears: list[Linear], evidence: Evidence) -> list[Placed]:
+def match_linears(linears: list[Linear], evidence: Evidence) -> list[RowFacts]:
     by_node, lists = _layers_by_node(evidence), _Lists(evidence)
-    placed = []
+    rows = []
     sharing = defaultdict(list)
     for linear in linears:
         candidates = [layer for node in linear.nodes for layer in by_node.get(node, ())]
@@ -43,31 +26,33 @@ def place_linears(linears: list[Linear], evidence: Evidence) -> list[Placed]:
         home = max(candidates, key=lambda x: (x.is_plugin, x.is_product, "Reformat" not in x.name), default=None)
         # The compiler lists a merged GEMM under the name of one of its nodes.
         listing = lists.about(linear.nodes + ([source_name(home.name)] if home and home.is_product else []))
-        placed.append(Placed(linear.name, linear, home, listing))
+        rows.append(RowFacts(linear.name, linear, home, listing, evidence))
         if home and not home.is_opaque:
             sharing[home.name].append(linear.name)
-    if lists.names and not any(each.listing.eligible for each in placed):
+    is_of_another = lists.names and not any(row.listing.eligible for row in rows)
+    if is_of_another:
         evidence.notes.append("The log's lists name no Linear of this graph. It may be the log of another.")
-        for each in placed:
-            each.listing = Listing() if each.layer is None else each.listing
-    for each in placed:
-        each.merged_with = [name for name in sharing[each.layer.name] if name != each.name] if each.layer else []
-    return placed
+    for row in rows:
+        if row.layer:
+            row.merged_with = [name for name in sharing[row.layer.name] if name != row.name]
+        elif is_of_another:
+            row.listing = Listing()
+    return rows
 
 
-def place_engine_layers(evidence: Evidence) -> list[Placed]:
+def match_engine_layers(evidence: Evidence) -> list[RowFacts]:
     """Without the ONNX file: each product of the engine, each layer that could hide one, and each listed as one."""
     lists = _Lists(evidence)
-    placed = []
+    rows = []
     for layer in evidence.layers:
         listing = lists.about(_listed_as(layer))
         # Where the compiler lists the layers inside its ForeignNodes, those are the rows.
         hides = layer.is_opaque and not (evidence.compiler and evidence.compiler.eligible)
         if layer.is_product or hides or layer.type is None or layer.is_linear_plugin:
-            placed.append(Placed(layer.name, None, layer, listing))
-    shown = {name for each in placed if each.layer for name in _listed_as(each.layer)}
+            rows.append(RowFacts(layer.name, None, layer, listing, evidence))
+    shown = {name for each in rows if each.layer for name in _listed_as(each.layer)}
     hidden = [name for name in dict.fromkeys(map(source_name, lists.names)) if shown.isdisjoint(fused_names(name))]
-    return placed + [Placed(name, None, None, lists.about([name])) for name in hidden]
+    return rows + [RowFacts(name, None, None, lists.about([name]), evidence) for name in hidden]
 
 
 def _listed_as(layer: EngineLayer) -> list[str]:
