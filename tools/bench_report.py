@@ -21,11 +21,12 @@ _KERNEL = "sm80_xmma_gemm_f16f16_f16f16_f16_tn_n_tilesize128x128x32_stage4_warps
 
 def write_log(path: Path, megabytes: int, mangled: bool) -> None:
     """Every tactic has its own id, and every layer is eligible: the most that a reader must remember."""
+    prefix = "2026-12-25T08:00:00.1234567Z " if mangled else ""
     with path.open("w") as file:
 
         def line(text: str) -> None:
             rows = textwrap.wrap(text, 120) if mangled and len(text) > 120 else [text]
-            file.writelines(f"{'2026-12-25T08:00:00.1234567Z ' * mangled}{row}\n" for row in rows)
+            file.writelines(f"{prefix}{row}\n" for row in rows)
 
         line("&&&& RUNNING TensorRT.trtexec [TensorRT v101601] # trtexec --sparsity=enable --verbose")
         layer = 0

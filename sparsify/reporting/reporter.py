@@ -29,9 +29,26 @@ def report(
     csv: str | Path | None = None,
     force: bool = False,
 ) -> ReportResult:
-    """Judge one engine from its build folder or its saved files. Needs no GPU and no TensorRT.
+    """Say for each layer of an engine whether it runs sparse, and why not. Needs no GPU and no TensorRT.
 
-    `baseline` is another build to compare it with. Of two folders in `paths`, the first is the baseline.
+    Args:
+        paths: A build folder, or one build's log, layer JSON, profile, timings and ONNX file, in any order.
+            Of two folders, the first is the baseline.
+        onnx: The graph that was built. It names the rows, and tells whether each weight is 2:4.
+        baseline: The folder or the files of another build, to compare with.
+        profile: The optimisation profile, of an engine that has several.
+        require_sparse: The share of the rows, from 0 to 1, that must be sparse for the result to be `ok`.
+        html: Write the report to this file, as one page.
+        markdown: Write it to this file, as Markdown.
+        csv: Write its rows to this file.
+        force: Replace those files if they exist.
+
+    Returns:
+        The `layers` with their verdicts, their count for each verdict in `summary`, and a `diagnosis` with advice.
+
+    Example:
+        >>> result = sparsify.report("engine")
+        >>> reasons = {row.name: row.reason for row in result.layers if row.verdict != "sparse"}
     """
     if require_sparse is not None and not 0 <= require_sparse <= 1:
         raise InputError(f"The required share {require_sparse} is not a fraction.", "Give a number from 0 to 1.")

@@ -6,14 +6,11 @@ import textwrap
 import pytest
 
 import sparsify
+from tests.support.reports import causes
 
 LC0 = "trt10.12_lc0_transformer_int8_sparse"
 VIT = "trt8_issue2169_vit_int8_none_picked.excerpt.log"
 CENTERPOINT = "trt8.2_centerpoint_verbose.trimmed.log"
-
-
-def causes(report):
-    return [finding.cause for finding in report.diagnosis]
 
 
 @pytest.mark.parametrize(

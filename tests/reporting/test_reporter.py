@@ -1,6 +1,5 @@
 """Reports on a real RTX build, and on synthetic files in TensorRT's formats."""
 
-import json
 import shutil
 
 import pytest
@@ -76,26 +75,3 @@ def test_names_stay_text_in_the_terminal(cli, tmp_path):
     outcome = cli("report", layer_file(tmp_path, gemm(DENSE, name="[bold]x[/y]\x1b[2J\n")))
     assert "[bold]x[/y]\\x1b[2J\\n" in outcome.out
     assert "\x1b" not in outcome.out
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [(b"", "holds none"), (b"a shopping list", "holds none"), (b'{"Layers": [{"Name": "a', "cut short")],
-)
-def test_other_files_are_bad_input(tmp_path, content, cause):
-    (tmp_path / "file").write_bytes(content)
-    with pytest.raises(sparsify.InputError, match=cause):
-        sparsify.report(tmp_path / "file")
-
-
-def test_files_of_two_engines_are_refused(bert_engine, tmp_path):
-    with pytest.raises(sparsify.InputError, match="different engines"):
-        sparsify.report(bert_engine, layer_file(tmp_path, gemm(SPARSE)))
-
-
-@pytest.mark.parametrize(("change", "cause"), [({"schema": 2}, "Upgrade sparsify"), ({"layers": [{}]}, "is damaged")])
-def test_a_manifest_that_cannot_be_read_says_why(bert_engine, tmp_path, change, cause):
-    manifest = shutil.copytree(bert_engine, tmp_path / "engine") / "sparsify.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
-    with pytest.raises(sparsify.InputError, match=cause):
-        sparsify.report(manifest.parent)

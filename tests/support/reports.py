@@ -52,3 +52,7 @@ def old_lists(eligible, chosen):
         f"[I] [TRT] (Sparsity) Layers eligible for sparse math: {', '.join(eligible)}",
         f"[I] [TRT] (Sparsity) TRT inference plan picked sparse implementation for layers: {', '.join(chosen)}",
     ]
+
+
+def causes(report):
+    return [problem.cause for problem in report.diagnosis]

@@ -1,13 +1,7 @@
 """What several views show alike."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from sparsify.cli.terminal import say, table
-
-if TYPE_CHECKING:
-    from sparsify.core.layers import Skipped
+from sparsify.core.layers import Skipped
 
 
 def show_skipped(skipped: list[Skipped]) -> None:

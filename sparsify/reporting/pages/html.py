@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -15,7 +16,7 @@ _MOST_PROJECTIONS = 40
 
 
 @dataclass(frozen=True)
-class _Map:
+class _VerdictMap:
     title: str
     blocks: list[int]
     projections: dict[str, dict[int, Row]]
@@ -25,16 +26,7 @@ def to_html(result: ReportResult) -> str:
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {
-        each.__name__: each
-        for each in (
-            formatting.yes_no,
-            formatting.format_ms,
-            formatting.percent,
-            formatting.format_speedup,
-            formatting.dimensions,
-        )
-    }
+    environment.filters.update(inspect.getmembers(formatting, inspect.isfunction))
     page, style, script = (
         (files(__package__) / f"report.{suffix}").read_text(encoding="utf-8") for suffix in ("html.j2", "css", "js")
     )
@@ -57,23 +49,21 @@ def to_html(result: ReportResult) -> str:
     )
 
 
-def _maps(rows: list[Row]) -> tuple[list[_Map], list[Row]]:
+def _maps(rows: list[Row]) -> tuple[list[_VerdictMap], list[Row]]:
     """A grid for each stack of blocks, and the rows that have no place in one."""
     stacks: dict[str, dict[str, dict[int, Row]]] = {}
     others = []
     for row in rows:
         before, number, after = split_name(row.name)
-        stack = stacks.setdefault(before, {}) if number is not None else {}
-        projection = after.strip("./_")
-        if (
-            number is None
-            or number in stack.get(projection, ())
-            or len(stack.keys() | {projection}) > _MOST_PROJECTIONS
-        ):
+        if number is None:
+            others.append(row)
+            continue
+        stack, projection = stacks.setdefault(before, {}), after.strip("./_")
+        if number in stack.get(projection, ()) or len(stack.keys() | {projection}) > _MOST_PROJECTIONS:
             others.append(row)
         else:
             stack.setdefault(projection, {})[number] = row
     return [
-        _Map(title.strip("./_"), sorted({number for blocks in stack.values() for number in blocks}), stack)
+        _VerdictMap(title.strip("./_"), sorted({number for blocks in stack.values() for number in blocks}), stack)
         for title, stack in stacks.items()
     ], others

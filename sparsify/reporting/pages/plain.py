@@ -5,8 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from sparsify.reporting.comparison import LayerChange
 from sparsify.reporting.formatting import dimensions, format_ms, format_speedup, percent, yes_no
 from sparsify.reporting.result import ReportResult
+from sparsify.reporting.rows import Row
 
 _COLUMNS = ("name", "verdict", "reason", "tactic", "time_ms", "share", "is_2_4", "eligible", "chosen", "ran")
 
@@ -37,38 +39,39 @@ def to_markdown(result: ReportResult) -> str:
     lines += _table(
         "Layers",
         ["layer", "shape", "2:4", "eligible", "chosen", "ran", "ms", "verdict", "why", "tactic"],
-        (
-            [
-                *(row.name, dimensions(row.shape), *map(yes_no, (row.is_2_4, row.eligible, row.chosen, row.ran))),
-                *(format_ms(row.time_ms), row.verdict, row.reason, row.tactic or "-"),
-            ]
-            for row in result.layers
-        ),
+        map(_layer_cells, result.layers),
     )
     lines += _table(
         "Against the baseline",
         ["layer", "was", "is", "ms before", "ms", "speed", "outcome"],
-        (
-            [
-                *(change.name, change.baseline_verdict or "-", change.verdict or "-"),
-                *(
-                    format_ms(change.baseline_ms),
-                    format_ms(change.time_ms),
-                    format_speedup(change.speedup),
-                    change.outcome,
-                ),
-            ]
-            for change in (result.comparison.layers if result.comparison else [])
-        ),
+        map(_change_cells, result.comparison.layers if result.comparison else []),
     )
     return "\n".join(lines) + "\n"
 
 
+def _layer_cells(row: Row) -> list[str]:
+    stages = map(yes_no, (row.is_2_4, row.eligible, row.chosen, row.ran))
+    return [
+        row.name,
+        dimensions(row.shape),
+        *stages,
+        format_ms(row.time_ms),
+        row.verdict,
+        row.reason,
+        row.tactic or "-",
+    ]
+
+
+def _change_cells(change: LayerChange) -> list[str]:
+    times = format_ms(change.baseline_ms), format_ms(change.time_ms), format_speedup(change.speedup)
+    return [change.name, change.baseline_verdict or "-", change.verdict or "-", *times, change.outcome]
+
+
 def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     body = ["| " + " | ".join(map(_text, row)) + " |" for row in rows]
-    return (
-        ["", f"## {title}", "", "| " + " | ".join(headers) + " |", "|---" * len(headers) + "|", *body] if body else []
-    )
+    if not body:
+        return []
+    return ["", f"## {title}", "", "| " + " | ".join(headers) + " |", "|---" * len(headers) + "|", *body]
 
 
 def _one_line(text: str) -> str:

@@ -92,7 +92,10 @@ def _chosen(line: ListLine, eligible: Collection[str] | None) -> tuple[list[str]
         more = _continued(names[-1] if is_open else "", row, eligible)
         if not more:
             break
-        names[len(names) - is_open :], last_row, used = more, row, used + 1
+        if is_open:
+            names.pop()
+        names += more
+        last_row, used = row, used + 1
     known = [name for name in names if name in eligible]
     if not last_row.endswith("\n"):
         if names and [name for name in eligible if name.startswith(names[-1])] != names[-1:]:

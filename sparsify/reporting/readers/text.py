@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,9 +13,11 @@ from pathlib import Path
 from sparsify.core.errors import InputError
 
 LONGEST_LINE = 32_000_000
+_HEAD = 4096
 _SAMPLE = 256_000
 _USUAL_WIDTHS = (72, 80, 100, 120, 132, 160)
 
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a]")
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|\ufeff")
 _VARYING = re.compile(r"\d++(?:[OE]\+?(?= ))?")  # GitLab marks a line's stream after a number
 _TAG = r"\[\d\d/\d\d/\d{4}-|\[[VIWEXFU!]\] |\[TensorRT|\[TRT\]|&&&& |Layer\(\w+\): "
@@ -26,6 +29,7 @@ _ANCHOR = re.compile(
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    """A log mixes the output of several programs, so Windows-1252 can turn up anywhere in UTF-8."""
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
@@ -37,23 +41,18 @@ codecs.register_error("sparsify-cp1252", _as_cp1252)
 def clean_lines(path: Path) -> Iterator[Iterator[str]]:
     """Lines that are not blank. One that is known to be whole ends in a newline."""
     with path.open("rb") as file:
-        encoding = _encoding(file.peek(4096)[:4096])
-        errors = "sparsify-cp1252" if encoding == "utf-8" else "replace"
-        yield _restored(_plain_lines(io.TextIOWrapper(file, encoding, errors), path)) if encoding else iter(())
+        head = file.peek(_HEAD)[:_HEAD]
+        # Not charset_normalizer: from a head, it misreads coloured UTF-16, a cut character and a late Windows name.
+        encoding = json.detect_encoding(head)
+        if len(_CONTROL.findall(head.decode(encoding, "replace"))) > 0.01 * len(head):  # such as an engine's plan
+            yield iter(())
+        else:
+            errors = "sparsify-cp1252" if encoding.startswith("utf-8") else "replace"
+            yield _restored(_plain_lines(io.TextIOWrapper(file, encoding, errors), path))
 
 
 def starts_a_record(line: str) -> bool:
     return bool(_RECORD.match(line))
-
-
-def _encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > 0.4 * len(start) and min(even, odd) < 0.01 * len(start):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    is_binary = len(re.findall(rb"[\x00-\x06\x0e-\x1a]", start)) > 0.01 * len(start)
-    return None if is_binary else "utf-8"
 
 
 def _plain_lines(file: io.TextIOWrapper, path: Path) -> Iterator[str]:
@@ -162,7 +161,8 @@ def _joined(
         if parts and follows(row, following) and (not at_any_character or len(row) >= width - 1):
             if at_any_character:
                 # Copying from a terminal drops a last space, or the first character of all.
-                parts.append(" " * (width - len(row)) * (number > 1 or starts_a_record(row)))
+                if number > 1 or starts_a_record(row):
+                    parts.append(" " * (width - len(row)))
             elif not keeps_spaces and not _breaks_a_word(row, following, width):
                 parts.append(" ")
             if len(parts) * width > 2 * LONGEST_LINE:
@@ -173,7 +173,7 @@ def _joined(
         parts.append(row := following)
     if parts:
         # A last line of the full width may have gone on.
-        yield "".join(parts) + "\n" * (line.endswith("\n") and len(row) < width)
+        yield "".join(parts) + ("\n" if line.endswith("\n") and len(row) < width else "")
 
 
 def _breaks_a_word(row: str, following: str, width: int) -> bool:

@@ -1,7 +1,6 @@
-"""Damaged, hostile and oversized files. The samples are synthetic."""
+"""Damaged logs, and logs of several runs. The samples are synthetic."""
 
 import json
-import tracemalloc
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +8,6 @@ from hypothesis import strategies as st
 
 import sparsify
 from sparsify.reporting.pages import WRITERS
-from sparsify.reporting.readers import text
 from tests.support.reports import DENSE, SPARSE, STAMP, gemm, layer_file, lists, log_file, old_lists
 
 LOG = "\n".join(
@@ -86,13 +84,6 @@ def test_other_files_exit_2(cli, tmp_path, content):
     assert cli("report", tmp_path / "file").code == 2
 
 
-def test_tensorrt_11s_layer_json(tmp_path):
-    tensor = [{"Name": "x", "Dimensions": [-1, 64], "Format": "Linear", "Datatype": "Float"}]
-    layers = {"I/O Tensors": [{"Name": "x"}], "Layers": [gemm(DENSE, Inputs=tensor, Outputs=tensor)]}
-    (tmp_path / "file").write_text(json.dumps(layers))
-    assert sparsify.report(tmp_path / "file").layers[0].causes == ["fp32", "narrow"]
-
-
 def test_layers_printed_inside_a_log(tmp_path):
     printed = json.dumps({"Layers": [gemm(SPARSE)], "Bindings": []}).replace("[{", "[{\n").replace('"Bind', '\n"Bind')
     log = log_file(tmp_path, f"[I] {printed}", "[I] Compute Capability: 8.6")
@@ -102,36 +93,6 @@ def test_layers_printed_inside_a_log(tmp_path):
     assert [row.name for row in sparsify.report(log).layers] == ["Conv_0 + Relu_1", "Gemm_2"]
 
 
-def test_a_layer_with_a_bare_quote_costs_only_itself_and_says_so(tmp_path):
-    path = layer_file(tmp_path, gemm(SPARSE, "a"), gemm(SPARSE, "b"), gemm(DENSE, "c"))
-    path.write_text(path.read_text().replace('"b"', '"b"b"'))
-    report = sparsify.report(path)
-    assert [row.name for row in report.layers] == ["a", "c"]
-    assert "damaged" in report.notes[0]
-
-
-def test_a_name_in_windows_1252(tmp_path):
-    log = log_file(tmp_path, *lists(["größe"], []))
-    log.write_bytes(log.read_text().encode("cp1252"))
-    assert sparsify.report(log).layers[0].name == "größe"
-
-
-def test_a_long_log_is_not_held_in_memory(tmp_path):
-    log = log_file(tmp_path, *[f"[V] [TRT] {'x' * 900}"] * 9000, *lists(["a"], ["a"]))
-    tracemalloc.start()
-    report = sparsify.report(log)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert (report.summary["sparse"], peak < log.stat().st_size / 4) == (1, True)
-
-
-def test_an_endless_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "LONGEST_LINE", 1000)
-    (tmp_path / "file").write_text(f"{STAMP} [V] [TRT] {'x' * 2000}")
-    with pytest.raises(sparsify.InputError, match="line of over 1,000"):
-        sparsify.report(tmp_path / "file")
-
-
 def verdicts(tmp_path, text, *others):
     (tmp_path / "file").write_text(text)
     return {row.name: row.verdict for row in sparsify.report(tmp_path / "file", *others).layers}
@@ -139,33 +100,6 @@ def verdicts(tmp_path, text, *others):
 
 def stamped(*lines):
     return "".join(f"{STAMP} {line}\n" for line in lines)
-
-
-@pytest.mark.parametrize("pair", [lists, old_lists])
-@pytest.mark.parametrize("ending", ['"', "^M", "[0m", "\x1b(B\x1b[m", "\nBuilt the engine, saving to model.plan"])
-def test_what_follows_a_list_is_no_layer(tmp_path, pair, ending):
-    for chosen in ([], ["b"]):
-        eligible_line, chosen_line = pair(["a", "b"], chosen)
-        found = verdicts(tmp_path, stamped(eligible_line + ending * ("\n" not in ending), chosen_line + ending))
-        assert found == {"a": "dense", "b": "sparse" if chosen else "dense"}
-
-
-@pytest.mark.parametrize("pair", [lists, old_lists])
-@pytest.mark.parametrize("width", [77, 120, 156])
-def test_a_list_is_unwrapped_in_a_log_that_is_not(tmp_path, pair, width):
-    names = [f"/layer.{index}/MatMul + /layer.{index}/Add" for index in range(40)]
-    lines = stamped(*pair(names, names[1:])).splitlines()
-    wrapped = "".join(f"{line[at : at + width]}\n" for line in lines for at in range(0, len(line), width))
-    found = verdicts(tmp_path, stamped(*(f"[V] [TRT] {'x' * length}" for length in range(600, 620))) + wrapped)
-    assert found == {names[0]: "dense"} | dict.fromkeys(names[1:], "sparse")
-
-
-def test_names_that_share_a_part_do_not_share_a_verdict(tmp_path):
-    first, second, reformat = "w + a + relu", "w + b", "Reformatting CopyNode for Input Tensor 0 to w + a + relu"
-    found = verdicts(
-        tmp_path, stamped(*old_lists([first, second], [first])), layer_file(tmp_path, reformat, first, second)
-    )
-    assert found == {reformat: "unknown", first: "sparse", second: "dense"}
 
 
 def test_the_last_build_counts_in_a_log_without_banners(tmp_path):

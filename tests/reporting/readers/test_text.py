@@ -1,0 +1,61 @@
+"""Encodings and sizes. The samples are synthetic."""
+
+import tracemalloc
+
+import pytest
+
+import sparsify
+from sparsify.reporting.readers import text
+from tests.support.reports import DENSE, SPARSE, STAMP, lists, log_file
+
+LOG = "\n".join(
+    [
+        "&&&& RUNNING TensorRT.trtexec [TensorRT v101601] # trtexec --sparsity=enable --optShapes=x:1x128",
+        *lists(["a + b", "PWN(c, d)"], ["a + b"]),
+        "[I] Compute Capability: 8.6",
+        f"[V] [TRT] Tactic Name: {SPARSE} Tactic: 0x1234567890abcdef Time: 0.1",
+        "Layer(CaskConvolution): a + b, Tactic: 0x1234567890abcdef, x (Half[1,32:8,1,1]) -> y (Half[1,64:8,1,1])",
+        "Layer(Myelin): {ForeignNode[e...f]}, Tactic: 0x0, y (Half[1,64]) -> z (Half[1,8])",
+        f"Name: e_myl1_2, LayerType: gemm, Inputs: [ {{ Dimensions: [1,8], Datatype: Half }}], TacticName: {DENSE}, ",
+        "[I] Throughput: 424.281 qps",
+        "[I] GPU Compute Time: min = 2.3 ms, median = 2.35 ms, percentile(90%) = 2.37 ms",
+        "[I] === Profile (9 iterations ) ===",
+        "[I]    Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer",
+        "[I]       31.40       0.0017       0.0018       2.1   a + b\n",
+    ]
+)
+
+
+def test_a_name_in_windows_1252(tmp_path):
+    log = log_file(tmp_path, *lists(["größe"], []))
+    log.write_bytes(log.read_text().encode("cp1252"))
+    assert sparsify.report(log).layers[0].name == "größe"
+
+
+def test_a_long_log_is_not_held_in_memory(tmp_path):
+    log = log_file(tmp_path, *[f"[V] [TRT] {'x' * 900}"] * 9000, *lists(["a"], ["a"]))
+    tracemalloc.start()
+    report = sparsify.report(log)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (report.summary["sparse"], peak < log.stat().st_size / 4) == (1, True)
+
+
+def test_an_endless_line_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "LONGEST_LINE", 1000)
+    (tmp_path / "file").write_text(f"{STAMP} [V] [TRT] {'x' * 2000}")
+    with pytest.raises(sparsify.InputError, match="line of over 1,000"):
+        sparsify.report(tmp_path / "file")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_name_far_down_a_coloured_log_in_each_encoding(tmp_path, encoding):
+    log = log_file(tmp_path, *["\x1b[38;5;14m[V] [TRT] tuning\x1b[0m"] * 999, *lists(["größe"], []))
+    log.write_bytes(log.read_text().encode(encoding))
+    assert sparsify.report(log).layers[0].name == "größe"
+
+
+def test_a_binary_file_that_quotes_a_log_is_skipped(tmp_path):
+    (tmp_path / "model.plan").write_bytes(b"ftrt" + bytes(200) + b"\n" + LOG.encode())
+    with pytest.raises(sparsify.InputError, match="holds none"):
+        sparsify.report(tmp_path)
