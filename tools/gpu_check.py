@@ -20,10 +20,10 @@ import gpu_check_linear as linear
 
 from sparsify import SparsifyError, ops
 from sparsify.native.nvcc import compile_library
-from sparsify.ops.benchmarks.gemm import compare
+from sparsify.ops.benchmarks.gemm import compare_gemms
 from sparsify.ops.benchmarks.gemm_cases import weight_cases
-from sparsify.ops.benchmarks.peers import KERNELS, Comparison, compare_with_peers
-from sparsify.ops.linear_samples import PRECISIONS
+from sparsify.ops.benchmarks.peers import KERNELS, BenchRow, compare_with_peers
+from sparsify.ops.linear_operands import LINEAR_DTYPES
 from sparsify.ops.linear_selftest import linear_checks
 from sparsify.ops.selftest import Checks, failures, kernel_checks
 
@@ -47,7 +47,7 @@ def in_a_cuda_graph(device: torch.device) -> bool:
     return torch.equal(indices, x.argmax(1)) and torch.allclose(sums, expected, rtol=1e-3)
 
 
-def is_slow(title: str, rows: Iterable[Comparison]) -> bool:
+def is_slow(title: str, rows: Iterable[BenchRow]) -> bool:
     slow = False
     for row in rows:
         slow |= (missed := row.ratio < (row.target or 0))
@@ -66,23 +66,23 @@ def check_kernels(device: torch.device) -> int:
     if is_wrong("kernels", kernel_checks(device), device, past_two_billion, in_a_cuda_graph):
         return 1
     slow = [is_slow(kernel, compare_with_peers(kernel, device).rows) for kernel in KERNELS]
-    return 3 * any(slow)
+    return 3 if any(slow) else 0
 
 
 def check_linear(device: torch.device) -> int:
     extras = linear.linear_in_a_cuda_graph, linear.linear_on_two_streams
     if is_wrong("sparse linear", linear_checks(device), device, *extras):
         return 1
-    for precision in PRECISIONS:
+    for precision in LINEAR_DTYPES:
         cases = weight_cases(linear.SHAPES, [linear.BATCH * linear.SEQUENCE], precision == "int8")
-        for row in compare(cases, precision, device).rows:
+        for row in compare_gemms(cases, precision, device).rows:
             figures = f"{row.sparse_ms.median:.3f} ms; cuBLASLt {row.dense_ms.median:.3f}; ratio {row.speedup:.2f}"
             print(f"gemm {row.series} in {precision}: {figures}", flush=True)
     agree, whole = linear.whole_encoder(device)
     if not agree:
         print("BERT-large: the sparse encoder's output is not the dense one's")
         return 1
-    return 3 * is_slow("BERT-large", chain([whole], linear.against_torchs_sparse(device)))
+    return 3 if is_slow("BERT-large", chain([whole], linear.against_torchs_sparse(device))) else 0
 
 
 def status_of(part: Callable[[], int]) -> int:

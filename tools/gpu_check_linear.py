@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from sparsify import ops
 from sparsify.ops import gpu
-from sparsify.ops.benchmarks.peers import Comparison
-from sparsify.ops.benchmarks.timing import Job, milliseconds
-from sparsify.ops.linear_samples import allowed_error, sample, sample_weight
+from sparsify.ops.benchmarks.peers import BenchRow
+from sparsify.ops.benchmarks.timing import Call, median_ms, time_in_rounds
+from sparsify.ops.linear_operands import allowed_error, random_2_4_weight, random_operand
 
 BATCH, SEQUENCE, WIDTH, HEADS, BLOCKS = 256, 128, 1024, 16, 24
 SHAPES = ((3 * WIDTH, WIDTH), (WIDTH, WIDTH), (4 * WIDTH, WIDTH), (WIDTH, 4 * WIDTH))
@@ -26,7 +26,7 @@ def is_close(actual: torch.Tensor, expected: torch.Tensor, share: float = allowe
 @torch.no_grad()
 def linear_in_a_cuda_graph(device: torch.device) -> bool:
     """The capture is of its first calls, with padding and without."""
-    weight, x = sample_weight(256, 128, HALF, device), sample((301, 128), HALF, device)
+    weight, x = random_2_4_weight(256, 128, HALF, device), random_operand((301, 128), HALF, device)
     layer = ops.SparseLinear(weight, most_tokens=256)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         one, many = layer(x[:1]), layer(x)
@@ -37,7 +37,7 @@ def linear_in_a_cuda_graph(device: torch.device) -> bool:
 
 @torch.no_grad()
 def linear_on_two_streams(device: torch.device) -> bool:
-    weight, inputs = sample_weight(1024, 4096, HALF, device), sample((2, 5, 4096), HALF, device)
+    weight, inputs = random_2_4_weight(1024, 4096, HALF, device), random_operand((2, 5, 4096), HALF, device)
     layer, streams, results = ops.SparseLinear(weight, most_tokens=0), [torch.cuda.Stream() for _ in inputs], []
     torch.cuda.synchronize()
     for turn in range(200):
@@ -56,7 +56,7 @@ class Block(torch.nn.Module):
         shapes = (3 * width, width), (width, width), (4 * width, width), (width, 4 * width)
         self.qkv, self.out, self.up, self.down = (torch.nn.Linear(k, n, device=device, dtype=HALF) for n, k in shapes)
         for linear, shape in zip((self.qkv, self.out, self.up, self.down), shapes, strict=True):
-            linear.weight.detach().copy_(sample_weight(*shape, HALF, device) / 2)
+            linear.weight.detach().copy_(random_2_4_weight(*shape, HALF, device) / 2)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         query, key, value = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -66,31 +66,31 @@ class Block(torch.nn.Module):
 
 
 @torch.no_grad()
-def whole_encoder(device: torch.device) -> tuple[bool, Comparison]:
+def whole_encoder(device: torch.device) -> tuple[bool, BenchRow]:
     """Whether the two agree, and their times."""
     dense = torch.nn.Sequential(*(Block(WIDTH, HEADS, device) for _ in range(BLOCKS)))
-    sparse, x = copy.deepcopy(dense), sample((BATCH, SEQUENCE, WIDTH), HALF, device)
+    sparse, x = copy.deepcopy(dense), random_operand((BATCH, SEQUENCE, WIDTH), HALF, device)
     swap = ops.swap_linears(sparse, tokens=BATCH * SEQUENCE, most_tokens=0)
     agree = not swap.skipped and is_close(sparse(x), dense(x), 0.02)
-    ours, theirs = milliseconds([partial(sparse, x), partial(dense, x)], device)
+    ours, theirs = median_ms([partial(sparse, x), partial(dense, x)], device)
     case = f"{BLOCKS} blocks of {WIDTH}, {BATCH}x{SEQUENCE} tokens"
-    return agree, Comparison(case, "ms", ours, "dense torch", theirs, theirs / ours, None)
+    return agree, BenchRow(case, "ms", ours, "dense torch", theirs, theirs / ours, None)
 
 
 @torch.no_grad()
-def against_torchs_sparse(device: torch.device) -> Iterator[Comparison]:
+def against_torchs_sparse(device: torch.device) -> Iterator[BenchRow]:
     for outputs, inputs in SHAPES:
-        weight, bias = sample_weight(outputs, inputs, HALF, device), sample((outputs,), HALF, device)
-        x, case = sample((BATCH * SEQUENCE, inputs), HALF, device), f"{outputs}x{inputs}"
-        ours: Job = partial(ops.SparseLinear(weight, bias, tokens=len(x), most_tokens=0), x)
+        weight, bias = random_2_4_weight(outputs, inputs, HALF, device), random_operand((outputs,), HALF, device)
+        x, case = random_operand((BATCH * SEQUENCE, inputs), HALF, device), f"{outputs}x{inputs}"
+        ours: Call = partial(ops.SparseLinear(weight, bias, tokens=len(x), most_tokens=0), x)
 
         # A search of the library that shares no code with ours. A CUDA graph leaves out the plan that torch makes anew.
         product = torch._cslt_compress(weight), x.T, bias, None, None, True
         choice = torch._C._cusparselt.mm_search(*product)[:3]  # type: ignore[attr-defined]
         watches = [gpu.stopwatch([job]) for job in (ours, partial(torch._cslt_sparse_mm, *product, *choice))]
-        own, best = map(median, zip(*([watch(20) for watch in watches] for _ in range(9)), strict=True))
-        yield Comparison(case, "ms", own, "cuSPARSELt's searched kernel", best, best / own, 1 / 1.05)
+        own, best = map(median, time_in_rounds(watches, rounds=9, round_ms=20))
+        yield BenchRow(case, "ms", own, "cuSPARSELt's searched kernel", best, best / own, 1 / 1.05)
 
         theirs = partial(functional.linear, x, torch.sparse.to_sparse_semi_structured(weight), bias)
-        own, other = milliseconds([ours, theirs], device)
-        yield Comparison(case, "ms", own, "torch's semi-structured", other, other / own, 1)
+        own, other = median_ms([ours, theirs], device)
+        yield BenchRow(case, "ms", own, "torch's semi-structured", other, other / own, 1)

@@ -4,6 +4,7 @@ import ctypes
 import os
 from ctypes import c_char_p, c_int32, c_int64, c_void_p
 from functools import cache
+from typing import Any
 
 from sparsify.core.errors import InputError, UnavailableError
 from sparsify.native.libraries import INSTRUCTION_SETS, kernel_library
@@ -28,37 +29,38 @@ class Csr(ctypes.Structure):
     )
 
 
-_ARGUMENTS = {
-    "argmax": (c_void_p, c_int32, c_int64, c_int64, c_int64, c_int32, c_int32, c_void_p, Queue),
-    "sparse_relu_count": (c_void_p, c_int32, c_int64, c_void_p, Queue),
-    "sparse_relu_fill": (c_void_p, c_int32, c_int64, c_int64, c_void_p, Entries, Queue),
-    "spmm": (Csr, c_void_p, c_int32, c_int64, c_void_p, Queue),
+# For each function: its result, which for most is an error's text, and its arguments.
+Signatures = dict[str, tuple[Any, list[Any]]]
+
+_SIGNATURES: Signatures = {
+    "argmax": (c_char_p, [c_void_p, c_int32, c_int64, c_int64, c_int64, c_int32, c_int32, c_void_p, Queue]),
+    "sparse_relu_workspace_bytes": (c_int64, [c_int32, c_int64]),
+    "sparse_relu_count": (c_char_p, [c_void_p, c_int32, c_int64, c_void_p, Queue]),
+    "sparse_relu_fill": (c_char_p, [c_void_p, c_int32, c_int64, c_int64, c_void_p, Entries, Queue]),
+    "spmm": (c_char_p, [Csr, c_void_p, c_int32, c_int64, c_void_p, Queue]),
 }
 
 
-def open_library(name: str) -> ctypes.CDLL:
+def open_library(name: str, signatures: Signatures) -> ctypes.CDLL:
     if (path := kernel_library(name)) is None:
         needs = "nvcc on PATH" if name == "cuda" else "GCC or Clang, and OpenMP"
         raise UnavailableError(f"sparsify's {name} kernels are not built.", f"Install sparsify again, with {needs}.")
-    return ctypes.CDLL(str(path))
-
-
-@cache
-def load(name: str) -> ctypes.CDLL:
-    library = open_library(name)
-    for function, arguments in _ARGUMENTS.items():
+    library = ctypes.CDLL(str(path))
+    for function, (result, arguments) in signatures.items():
         bound = getattr(library, f"sparsify_{function}")
-        bound.argtypes, bound.restype = arguments, c_char_p
-    library.sparsify_sparse_relu_workspace_bytes.argtypes = c_int32, c_int64
-    library.sparsify_sparse_relu_workspace_bytes.restype = c_int64
+        bound.restype, bound.argtypes = result, arguments
     return library
 
 
 @cache
+def load_kernels(name: str) -> ctypes.CDLL:
+    return open_library(name, _SIGNATURES)
+
+
+@cache
 def usable_instruction_sets() -> tuple[str, ...]:
-    ask = load("portable").sparsify_best_instruction_set
-    ask.restype = c_char_p
-    return INSTRUCTION_SETS[: INSTRUCTION_SETS.index(ask().decode()) + 1]
+    best = open_library("portable", {"best_instruction_set": (c_char_p, [])}).sparsify_best_instruction_set()
+    return INSTRUCTION_SETS[: INSTRUCTION_SETS.index(best.decode()) + 1]
 
 
 def instruction_set() -> str:

@@ -7,7 +7,7 @@ from ctypes import POINTER, byref, c_char_p, c_float, c_int32, c_int64, c_void_p
 from functools import cache
 
 from sparsify.core.errors import InputError, SparsifyError, UnavailableError
-from sparsify.native.interface import Queue, open_library
+from sparsify.native.interface import Queue, Signatures, open_library
 from sparsify.native.libraries import plugin_environment
 
 
@@ -25,23 +25,19 @@ class Layer(ctypes.Structure):
     )
 
 
-_SIGNATURES = {
-    "probe": (c_char_p, [POINTER(c_int32)]),
-    "create": (c_char_p, [POINTER(Layer), c_int64, c_int64, POINTER(c_void_p)]),
-    "workspace_bytes": (c_int64, [c_void_p]),
-    "run": (c_char_p, [c_void_p, c_void_p, c_int64, c_void_p, c_void_p, Queue]),
-    "destroy": (None, [c_void_p]),
+_SIGNATURES: Signatures = {
+    "linear_probe": (c_char_p, [POINTER(c_int32)]),
+    "linear_create": (c_char_p, [POINTER(Layer), c_int64, c_int64, POINTER(c_void_p)]),
+    "linear_workspace_bytes": (c_int64, [c_void_p]),
+    "linear_run": (c_char_p, [c_void_p, c_void_p, c_int64, c_void_p, c_void_p, Queue]),
+    "linear_destroy": (None, [c_void_p]),
 }
 
 
 @cache
 def _library() -> ctypes.CDLL:
     os.environ.update(plugin_environment())  # where it finds cuSPARSELt
-    library = open_library("cuda")
-    for name, (result, arguments) in _SIGNATURES.items():
-        function = getattr(library, f"sparsify_linear_{name}")
-        function.restype, function.argtypes = result, arguments
-    return library
+    return open_library("cuda", _SIGNATURES)
 
 
 def cusparselt_version() -> str:

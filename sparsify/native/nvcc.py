@@ -11,10 +11,6 @@ from sparsify.core.errors import InputError, SparsifyError, UnavailableError
 from sparsify.native.libraries import sources
 
 
-def default_architectures() -> list[int]:
-    return [int(line) for line in (sources() / "cuda/architectures.txt").read_text().split()]
-
-
 def find_nvcc() -> str | None:
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     return shutil.which("nvcc") or shutil.which("nvcc", path=os.pathsep.join(f"{x}/bin" for x in homes if x))
@@ -25,7 +21,7 @@ def compile_library(output: Path, architectures: Sequence[int], extra: Sequence[
     if (nvcc := find_nvcc()) is None:
         raise UnavailableError("nvcc is not on PATH.", "Install the CUDA toolkit, 12 or later, or set CUDA_HOME.")
     listed = subprocess.run([nvcc, "--list-gpu-code"], capture_output=True, text=True).stdout
-    defaults = default_architectures()
+    defaults = [int(line) for line in (sources() / "cuda/architectures.txt").read_text().split()]
     known = sorted({number for number in map(int, re.findall(r"sm_(\d+)", listed)) if number >= min(defaults)})
     if unknown := set(architectures) - set(known):
         raise InputError(

@@ -5,20 +5,46 @@ import math
 import torch
 
 from sparsify.core.errors import InputError
-from sparsify.ops.calling import TYPES, call, require_floats
+from sparsify.ops.dispatch import TYPE_CODES, require_floats, run_kernel
 
 
 def argmax(
     x: torch.Tensor, dim: int | None = -1, keepdim: bool = False, *, select_last_index: bool = False
 ) -> torch.Tensor:
-    """As torch.argmax: NaN wins, and the first of equal values, or the last by ONNX's `select_last_index`."""
+    """The index of the largest value along an axis. As in torch, NaN wins.
+
+    Args:
+        x: A CPU or CUDA tensor in fp32, fp16 or bf16.
+        dim: The axis to search. None searches the flattened tensor.
+        keepdim: Keep that axis, with a length of 1.
+        select_last_index: Of equal values give the last, as ONNX can, and not the first.
+
+    Returns:
+        The int64 indices.
+
+    Example:
+        >>> tokens = sparsify.ops.argmax(torch.randn(8, 30522))
+    """
     return _extreme("argmax", x, dim, keepdim, select_last_index)
 
 
 def argmin(
     x: torch.Tensor, dim: int | None = -1, keepdim: bool = False, *, select_last_index: bool = False
 ) -> torch.Tensor:
-    """As torch.argmin, where NaN wins too."""
+    """The index of the smallest value along an axis. As in torch, NaN wins.
+
+    Args:
+        x: A CPU or CUDA tensor in fp32, fp16 or bf16.
+        dim: The axis to search. None searches the flattened tensor.
+        keepdim: Keep that axis, with a length of 1.
+        select_last_index: Of equal values give the last, as ONNX can, and not the first.
+
+    Returns:
+        The int64 indices.
+
+    Example:
+        >>> nearest = sparsify.ops.argmin(torch.rand(8, 1000))
+    """
     return _extreme("argmin", x, dim, keepdim, select_last_index)
 
 
@@ -42,7 +68,7 @@ def _result(x: torch.Tensor, dim: int, minimum: bool, last: bool) -> torch.Tenso
 def _run(x: torch.Tensor, dim: int, minimum: bool, last: bool) -> torch.Tensor:
     x, indices = x.contiguous(), _result(x, dim, minimum, last)
     sizes = math.prod(x.shape[:dim]), x.shape[dim], math.prod(x.shape[dim + 1 :])
-    call("argmax", x, x.data_ptr(), TYPES[x.dtype], *sizes, minimum, last, indices.data_ptr())
+    run_kernel("argmax", x, x.data_ptr(), TYPE_CODES[x.dtype], *sizes, minimum, last, indices.data_ptr())
     return indices
 
 

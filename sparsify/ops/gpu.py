@@ -35,7 +35,7 @@ def stopwatch(jobs: Sequence[Callable[[], object]]) -> Callable[[int], float]:
         for job in jobs:
             job()
 
-    def milliseconds(repeats: int) -> float:
+    def watch(repeats: int) -> float:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         graph.replay()  # so that the GPU is busy when the clock starts
         start.record()
@@ -45,4 +45,4 @@ def stopwatch(jobs: Sequence[Callable[[], object]]) -> Callable[[int], float]:
         end.synchronize()
         return start.elapsed_time(end) / repeats / len(jobs)
 
-    return milliseconds
+    return watch

@@ -5,14 +5,24 @@ from collections.abc import Iterable
 import torch
 
 from sparsify.core.errors import InputError, require_choice
-from sparsify.ops.calling import TYPES, csr
+from sparsify.ops.dispatch import TYPE_CODES, csr_tensor
 
 
 @torch.no_grad()
 def batch_graphs(graphs: Iterable[torch.Tensor], normalize: str = "symmetric", self_loops: bool = True) -> torch.Tensor:
-    """The block-diagonal CSR of square adjacency matrices, dense or sparse, in their order.
+    """Pack adjacency matrices into one, so that one `spmm` serves them all.
 
-    With A + I as A if there are `self_loops`, `symmetric` gives D^-1/2 A D^-1/2, `row` gives D^-1 A, and `none` A.
+    Args:
+        graphs: Square tensors, dense or sparse, on one device.
+        normalize: symmetric gives D^-1/2 A D^-1/2, row gives D^-1 A, and none gives A.
+        self_loops: Take A + I as A.
+
+    Returns:
+        The block-diagonal CSR matrix of the graphs, in their order.
+
+    Example:
+        >>> adjacency = sparsify.ops.batch_graphs([torch.ones(3, 3), torch.eye(5)])
+        >>> hidden = sparsify.ops.spmm(adjacency, torch.randn(8, 16))
     """
     require_choice("normalize", normalize, ("symmetric", "row", "none"))
     graphs = list(graphs)
@@ -33,8 +43,8 @@ def batch_graphs(graphs: Iterable[torch.Tensor], normalize: str = "symmetric", s
         degrees = weights.new_zeros(nodes).index_add_(0, rows, weights)
         inverse = torch.where(degrees > 0, 1 / degrees, 0)
         weights = weights * (inverse[rows] if normalize == "row" else inverse[rows].sqrt() * inverse[columns].sqrt())
-    dtype = graphs[0].dtype if graphs[0].dtype in TYPES else torch.float32
-    return csr(torch.searchsorted(rows, every), columns.clone(), weights.to(dtype), (nodes, nodes))
+    dtype = graphs[0].dtype if graphs[0].dtype in TYPE_CODES else torch.float32
+    return csr_tensor(torch.searchsorted(rows, every), columns.clone(), weights.to(dtype), (nodes, nodes))
 
 
 def _require_square(graphs: list[torch.Tensor]) -> None:

@@ -13,9 +13,13 @@ from sparsify.core.selection import Selection
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 from sparsify.native.linear import Kernel, Layer
 from sparsify.ops import gpu
-from sparsify.ops.calling import TYPES
+from sparsify.ops.dispatch import TYPE_CODES
 
-LINEAR_TYPES = {torch.float16: TYPES[torch.float16], torch.bfloat16: TYPES[torch.bfloat16], torch.int8: 3}
+_LINEAR_TYPE_CODES = {
+    torch.float16: TYPE_CODES[torch.float16],
+    torch.bfloat16: TYPE_CODES[torch.bfloat16],
+    torch.int8: 3,
+}
 _MOST_TOKENS = 32_768
 _ALIGNMENT = 16
 
@@ -23,8 +27,18 @@ _ALIGNMENT = 16
 class SparseLinear(torch.nn.Module):
     """`activation(scales * (x @ weight.T) + bias)` for a 2:4 weight, for inference on a GPU.
 
-    x and the result have the weight's type: fp16, bf16, or INT8, which needs `scales`, one for each output. `tokens`,
-    the usual number in a call, gets a plan of its own. `most_tokens` limits the other plans, but not a call.
+    Args:
+        weight: [outputs, inputs] on a GPU, in fp16, bf16 or INT8. x and the result have its type.
+        bias: One value for each output.
+        activation: relu, or for INT8 also gelu.
+        scales: One for each output. INT8 needs them.
+        gelu_scale: Multiplies GELU's result before it is rounded to INT8.
+        tokens: The usual number in a call, which gets a plan of its own.
+        most_tokens: Limits the other plans, but not a call.
+
+    Example:
+        >>> weight = torch.tensor([1.0, 0, 0, 1]).repeat(64, 16).half().cuda()  # doctest: +SKIP
+        >>> y = sparsify.ops.SparseLinear(weight)(weight.new_ones(128, 64))  # doctest: +SKIP
     """
 
     scales: torch.Tensor | None
@@ -98,7 +112,7 @@ def make_kernel(
     tokens: int,
     most_tokens: int,
 ) -> Kernel:
-    if weight.ndim != 2 or weight.dtype not in LINEAR_TYPES:
+    if weight.ndim != 2 or weight.dtype not in _LINEAR_TYPE_CODES:
         cause = f"SparseLinear got a weight of {weight.dtype} {list(weight.shape)}."
         raise InputError(cause, "Give a matrix in float16, bfloat16 or int8.")
     if any(each is not None and each.shape != weight.shape[:1] for each in (bias, scales)):
@@ -107,7 +121,9 @@ def make_kernel(
         rows = weight.detach().cpu().contiguous()
         vectors = [None if each is None else each.detach().float().cpu().contiguous() for each in (bias, scales)]
         places = (None if each is None else each.data_ptr() for each in vectors)
-        layer = Layer(LINEAR_TYPES[rows.dtype], *rows.shape[::-1], rows.data_ptr(), 0, *places, activation, gelu_scale)
+        layer = Layer(
+            _LINEAR_TYPE_CODES[rows.dtype], *rows.shape[::-1], rows.data_ptr(), 0, *places, activation, gelu_scale
+        )
         return Kernel(layer, tokens, most_tokens)
 
 
@@ -120,7 +136,21 @@ class Swap:
 def swap_linears(
     model: torch.nn.Module, *, tokens: int = 0, most_tokens: int = _MOST_TOKENS, exclude: str | Sequence[str] = ()
 ) -> Swap:
-    """Replace each 2:4 Linear of `model` by a SparseLinear with the same parameters. After an error, none is."""
+    """Replace each 2:4 Linear by a SparseLinear with the same parameters. After an error, none is replaced.
+
+    Args:
+        model: A pruned model on a GPU, in fp16 or bf16. It is changed in place.
+        tokens: The usual number in a call, which gets a plan of its own.
+        most_tokens: Limits the other plans, but not a call.
+        exclude: Patterns of the modules to leave as they are.
+
+    Returns:
+        The names of those `swapped`, and those `skipped` with the reason.
+
+    Example:
+        >>> from transformers import AutoModel
+        >>> swap = sparsify.ops.swap_linears(AutoModel.from_pretrained("pruned").half().cuda())  # doctest: +SKIP
+    """
     linears = {name: each for name, each in model.named_modules() if name and isinstance(each, torch.nn.Linear)}
     selection = Selection(exclude=exclude)
     selection.require_matches(linears)

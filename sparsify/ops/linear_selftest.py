@@ -6,14 +6,21 @@ import torch
 
 from sparsify.native.cusparselt import ACTIVATIONS
 from sparsify.ops.linear import SparseLinear
-from sparsify.ops.linear_samples import PRECISIONS, SPREAD, allowed_error, output_scale, sample, sample_weight
+from sparsify.ops.linear_operands import (
+    LINEAR_DTYPES,
+    SPREAD,
+    allowed_error,
+    output_scale,
+    random_2_4_weight,
+    random_operand,
+)
 from sparsify.ops.selftest import Checks
 
 _TOKENS = (1, 15, 16, 17, 47, 48, 80, 113, 333)
 
 
 def linear_checks(device: torch.device) -> Checks:
-    for name, dtype in PRECISIONS.items():
+    for name, dtype in LINEAR_DTYPES.items():
         for activation in ACTIVATIONS if dtype == torch.int8 else ACTIVATIONS[:2]:
             yield (
                 f"SparseLinear in {name} with {activation or 'no activation'}",
@@ -26,8 +33,11 @@ def _check(device: torch.device, dtype: torch.dtype, activation: str | None) -> 
     outputs, inputs, is_int8, cpu = 96, 64, dtype == torch.int8, torch.device("cpu")
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        weight, x = sample_weight(outputs, inputs, dtype, cpu), sample((max(_TOKENS), inputs), dtype, cpu)
-        bias, scales = sample((outputs,), dtype, cpu).float(), output_scale(dtype, inputs) * (1 + torch.rand(outputs))
+        weight, x = random_2_4_weight(outputs, inputs, dtype, cpu), random_operand((max(_TOKENS), inputs), dtype, cpu)
+        bias, scales = (
+            random_operand((outputs,), dtype, cpu).float(),
+            output_scale(dtype, inputs) * (1 + torch.rand(outputs)),
+        )
     gelu_scale = SPREAD if activation == "gelu" else 1  # GELU bends near 1, and INT8's steps are whole numbers
     bias, scales = bias / gelu_scale, scales / gelu_scale
     expected = x.double() @ weight.double().T * (scales if is_int8 else 1) + bias

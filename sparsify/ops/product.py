@@ -6,13 +6,25 @@ import torch
 
 from sparsify.core.errors import InputError
 from sparsify.native.interface import Csr
-from sparsify.ops.calling import TYPES, call, csr, entry_rows, require_floats
+from sparsify.ops.dispatch import TYPE_CODES, csr_tensor, entry_rows, require_floats, run_kernel
 
 _GATHERED = 1 << 22  # elements that the gradient of the values gathers at a time
 
 
 def spmm(a: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
-    """`a @ dense`, summed in fp32."""
+    """`a @ dense`, summed in fp32.
+
+    Args:
+        a: A CSR matrix [M, K] in fp32, fp16 or bf16.
+        dense: A matrix [K, N] or a vector [K], of the same type and on the same device.
+
+    Returns:
+        The dense product, [M, N] or [M]. It has a gradient for both operands.
+
+    Example:
+        >>> active = sparsify.ops.sparse_relu(torch.randn(8, 1000) - 2)
+        >>> scores = sparsify.ops.spmm(active, torch.randn(1000, 16))
+    """
     require_floats("spmm", a, (torch.sparse_csr,))
     require_floats("spmm", dense)
     if a.ndim != 2 or a.dense_dim() or dense.ndim not in (1, 2) or a.shape[1] != len(dense):
@@ -47,7 +59,7 @@ class _Product(torch.autograd.Function):
             step = max(1, _GATHERED // max(1, right.shape[1]))
             pairs = zip(rows.split(step), columns.split(step), strict=True)
             dots = torch.cat([(left[i].float() * right[j].float()).sum(1) for i, j in pairs])
-            to_a = csr(starts, columns, dots.to(a.dtype), a.shape)
+            to_a = csr_tensor(starts, columns, dots.to(a.dtype), a.shape)
         if ctx.needs_input_grad[1]:
             in_order, order = columns.long().sort(stable=True)
             column_starts = torch.searchsorted(in_order, torch.arange(len(dense) + 1, device=a.device))
@@ -63,7 +75,7 @@ def _run(starts: torch.Tensor, columns: torch.Tensor, values: torch.Tensor, dens
     parts = [each.contiguous() for each in (starts.long(), columns.long(), values)]
     dense, out = dense.contiguous(), _result(starts, columns, values, dense)
     a = Csr(*(each.data_ptr() for each in parts), len(out), len(dense), min(len(columns), len(values)))
-    call("spmm", dense, a, dense.data_ptr(), TYPES[dense.dtype], dense.shape[1:].numel(), out.data_ptr())
+    run_kernel("spmm", dense, a, dense.data_ptr(), TYPE_CODES[dense.dtype], dense.shape[1:].numel(), out.data_ptr())
     return out
 
 

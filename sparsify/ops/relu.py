@@ -6,11 +6,22 @@ import torch
 
 from sparsify.core.errors import InputError, require_choice
 from sparsify.native.interface import Entries
-from sparsify.ops.calling import TYPES, call, csr, entry_rows, library, require_floats
+from sparsify.ops.dispatch import TYPE_CODES, csr_tensor, entry_rows, library_for, require_floats, run_kernel
 
 
 def sparse_relu(x: torch.Tensor, layout: str = "csr") -> torch.Tensor:
-    """`relu(x).to_sparse_csr()` of a matrix, or `relu(x).to_sparse()` of any tensor, without the dense result."""
+    """relu straight to a sparse tensor, without the dense result.
+
+    Args:
+        x: A CPU or CUDA tensor in fp32, fp16 or bf16.
+        layout: csr, for a matrix, or coo, for one axis or more.
+
+    Returns:
+        What `relu(x).to_sparse_csr()` or `relu(x).to_sparse()` would. It has a gradient.
+
+    Example:
+        >>> active = sparsify.ops.sparse_relu(torch.randn(8, 1000) - 2)
+    """
     require_floats("sparse_relu", x)
     require_choice("layout", layout, ("csr", "coo"))
     if not x.ndim or (layout == "csr" and x.ndim != 2):
@@ -25,7 +36,7 @@ class _SparseRelu(torch.autograd.Function):
         ctx.save_for_backward(starts, indices)
         ctx.shape, ctx.as_csr = x.shape, as_csr
         if as_csr:
-            return csr(starts, indices[0], values, x.shape)
+            return csr_tensor(starts, indices[0], values, x.shape)
         return torch.sparse_coo_tensor(indices, values, x.shape, is_coalesced=True, check_invariants=False)
 
     @staticmethod
@@ -38,17 +49,17 @@ class _SparseRelu(torch.autograd.Function):
 
 def _run(x: torch.Tensor, as_csr: bool) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The row starts, the indices and the values. CSR's indices are the columns alone; COO has no starts."""
-    x, kind = x.contiguous(), TYPES[x.dtype]
+    x, kind = x.contiguous(), TYPE_CODES[x.dtype]
     rows, width = x.shape[:-1].numel(), x.shape[-1]
-    words = -(-library(x).sparsify_sparse_relu_workspace_bytes(kind, x.numel()) // 8)
+    words = -(-library_for(x).sparsify_sparse_relu_workspace_bytes(kind, x.numel()) // 8)
     workspace = x.new_empty(words, dtype=torch.int64)
-    call("sparse_relu_count", x, x.data_ptr(), kind, x.numel(), workspace.data_ptr())
+    run_kernel("sparse_relu_count", x, x.data_ptr(), kind, x.numel(), workspace.data_ptr())
     count, axes = int(workspace[0]), 1 if as_csr else x.ndim
     starts, indices = workspace.new_empty(rows + 1 if as_csr else 0), workspace.new_empty(axes, count)
     values = x.new_empty(count)
     where = starts.data_ptr() if as_csr else None, indices[0].data_ptr() if axes > 1 else None, indices[-1].data_ptr()
     entries = Entries(*where, values.data_ptr(), count)
-    call("sparse_relu_fill", x, x.data_ptr(), kind, rows, width, workspace.data_ptr(), entries)
+    run_kernel("sparse_relu_fill", x, x.data_ptr(), kind, rows, width, workspace.data_ptr(), entries)
     for axis in range(axes - 2, 0, -1) if count else ():  # the kernel sees the leading axes as one
         torch.remainder(indices[0], x.shape[axis], out=indices[axis])
         indices[0].floor_divide_(x.shape[axis])

@@ -7,7 +7,7 @@ from itertools import product
 import torch
 
 from sparsify.ops import argmax, argmin, sparse_relu, spmm
-from sparsify.ops.calling import TYPES
+from sparsify.ops.dispatch import TYPE_CODES
 
 # [outer, length, inner]: short rows, rows on each side of a warp's round, split rows, and strided axes.
 ARGMAX_SHAPES = (
@@ -23,7 +23,7 @@ _LARGE_RELU = ((4099, 2051, 0.01), (1031, 1031, 0.5))
 _SPECIALS = (0.0, -0.0, torch.inf, -torch.inf, torch.nan, -torch.nan)
 
 
-def sample(shape: tuple[int, ...], dtype: torch.dtype, kind: str, kept: float = 0.5) -> torch.Tensor:
+def awkward_tensor(shape: tuple[int, ...], dtype: torch.dtype, kind: str, kept: float = 0.5) -> torch.Tensor:
     """`kind` is plain, ties, zeros or special. About `kept` of a plain one is positive."""
     generator = torch.Generator().manual_seed(sum(shape))
     x = torch.rand(shape, generator=generator) - (1 - kept)
@@ -61,7 +61,7 @@ def failures(given: Checks) -> tuple[int, list[str]]:
 
 
 def kernel_checks(device: torch.device) -> Checks:
-    for dtype, shift in product(TYPES, (0, 1)):
+    for dtype, shift in product(TYPE_CODES, (0, 1)):
         place, label = partial(_placed, device=device, shift=shift), f"{dtype}, {shift} off alignment"
         kinds = ("plain", "ties", "zeros", "special")
         for shape, kind in [*product(ARGMAX_SHAPES, kinds), *product(_LARGE_ARGMAX[shift:], ["plain"])]:
@@ -80,7 +80,7 @@ def _placed(x: torch.Tensor, device: torch.device, shift: int) -> torch.Tensor:
 
 
 def _argmax(place: Place, shape: tuple[int, ...], dtype: torch.dtype, kind: str) -> bool:
-    there = place(x := sample(shape, dtype, kind))
+    there = place(x := awkward_tensor(shape, dtype, kind))
     modes = [(False, False)] if x.numel() > 1 << 20 else product((False, True), repeat=2)
     return all(
         is_same((argmin if minimum else argmax)(there, 1, select_last_index=last), expected_index(x, minimum, last))
@@ -89,7 +89,7 @@ def _argmax(place: Place, shape: tuple[int, ...], dtype: torch.dtype, kind: str)
 
 
 def _relu(place: Place, shape: tuple[int, ...], dtype: torch.dtype, kind: str, kept: float) -> bool:
-    there = place(x := sample(shape, dtype, kind, kept))
+    there = place(x := awkward_tensor(shape, dtype, kind, kept))
     as_csr, as_coo, expected = sparse_relu(there), sparse_relu(there, "coo"), x.relu().to_sparse()
     starts = torch.searchsorted(expected.indices()[0], torch.arange(len(x) + 1))
     actual = as_csr.crow_indices(), as_csr.col_indices(), as_csr.values(), as_coo.indices(), as_coo.values()
@@ -98,5 +98,5 @@ def _relu(place: Place, shape: tuple[int, ...], dtype: torch.dtype, kind: str, k
 
 
 def _product(place: Place, dtype: torch.dtype, rows: int, width: int, outputs: int, kept: float) -> bool:
-    a, dense = sample((rows, width), dtype, "plain", kept), sample((width, outputs), dtype, "plain")
+    a, dense = awkward_tensor((rows, width), dtype, "plain", kept), awkward_tensor((width, outputs), dtype, "plain")
     return is_same(spmm(sparse_relu(place(a)), place(dense)), *expected_product(a.relu(), dense))

@@ -22,7 +22,7 @@ def test_the_cuda_source_equals_torch(tmp_path, kernel, sanitizer):
 
 @pytest.mark.parametrize("kernel", CALLS)
 def test_the_cpu_source_reads_and_writes_nothing_else(tmp_path, kernel):
-    flags = ["-mavx2"] * ("avx2" in usable_instruction_sets())
+    flags = ["-mavx2"] if "avx2" in usable_instruction_sets() else []
     program = compile_driver(tmp_path / "driver", PLUGINS / "cpu" / f"{kernel}.cpp", MEMORY, "-fopenmp", *flags)
     assert wrong_results(program, list(CALLS[kernel]())) == []
 

@@ -75,7 +75,6 @@ def test_other_planted_mistakes_are_caught(program, tmp_path, file, right, wrong
     assert report in planted(program, tmp_path, file, right, wrong)
 
 
-@pytest.mark.exhaustive
 def test_threads_do_not_race(tmp_path):
     assert drive(build(tmp_path, RACES), tmp_path) == "passed"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from sparsify.ops import selftest
-from sparsify.ops.calling import TYPES
+from sparsify.ops.dispatch import TYPE_CODES
 
 PLUGINS = Path(__file__).parents[2] / "plugins"
 HERE = Path(__file__).parents[1] / "plugins"
@@ -41,7 +41,7 @@ def run_program(program, stdin=b"", **variables):
 
 class Call:
     def __init__(self, kernel, dtype, shift, numbers, tensors, expected, share=0):
-        header = [["argmax", "sparse_relu", "spmm"].index(kernel), TYPES[dtype], shift, *numbers]
+        header = [["argmax", "sparse_relu", "spmm"].index(kernel), TYPE_CODES[dtype], shift, *numbers]
         data = (tensor.reshape(-1).clone(memory_format=torch.contiguous_format) for tensor in tensors)
         self.request = struct.pack(f"{len(header)}q", *header) + b"".join(
             x.view(torch.uint8).numpy().tobytes() for x in data if x.numel()
@@ -58,14 +58,15 @@ def wrong_results(program, calls):
     for call, expected in ((each, tensor) for each in calls for tensor in each.expected):
         data = bytearray(replies.read(struct.unpack("q", replies.read(8))[0]))
         actual = torch.frombuffer(data, dtype=expected.dtype) if data else expected.new_empty(0)
-        wrong += [] if selftest.is_same(actual, expected.reshape(-1), call.share) else [call.label]
+        if not selftest.is_same(actual, expected.reshape(-1), call.share):
+            wrong.append(call.label)
     return wrong
 
 
 def argmax_calls():
     turns = count()
-    for dtype, shape, kind in product(TYPES, selftest.ARGMAX_SHAPES, ("plain", "ties", "zeros", "special")):
-        x, turn = selftest.sample(shape, dtype, kind), next(turns)
+    for dtype, shape, kind in product(TYPE_CODES, selftest.ARGMAX_SHAPES, ("plain", "ties", "zeros", "special")):
+        x, turn = selftest.awkward_tensor(shape, dtype, kind), next(turns)
         for minimum, last, shift in ((turn // 4 % 2, 0, 0), (turn // 3 % 2, 1, turn % 8)):
             yield Call(
                 "argmax", dtype, shift, [*shape, minimum, last], [x], [selftest.expected_index(x, minimum, last)]
@@ -75,9 +76,9 @@ def argmax_calls():
 def sparse_relu_calls():
     turns = count()
     for dtype, (*shape, kept), kind in product(
-        TYPES, [*selftest.RELU_SHAPES, (0, 5, 1), (5, 0, 1)], ("plain", "special")
+        TYPE_CODES, [*selftest.RELU_SHAPES, (0, 5, 1), (5, 0, 1)], ("plain", "special")
     ):
-        x, turn = selftest.sample(tuple(shape), dtype, kind, kept), next(turns)
+        x, turn = selftest.awkward_tensor(tuple(shape), dtype, kind, kept), next(turns)
         whole = x.relu().to_sparse()
         total = len(whole.values())
         limit = total // 2 if turn % 5 == 0 else total
@@ -88,9 +89,9 @@ def sparse_relu_calls():
 
 
 def spmm_calls():
-    for dtype, (rows, width, outputs, kept), shift in product(TYPES, selftest.SPMM_SHAPES, (0, 1)):
-        a = selftest.sample((rows, width), dtype, "plain", kept).relu()
-        dense, csr = selftest.sample((width, outputs), dtype, "plain"), a.to_sparse_csr()
+    for dtype, (rows, width, outputs, kept), shift in product(TYPE_CODES, selftest.SPMM_SHAPES, (0, 1)):
+        a = selftest.awkward_tensor((rows, width), dtype, "plain", kept).relu()
+        dense, csr = selftest.awkward_tensor((width, outputs), dtype, "plain"), a.to_sparse_csr()
         expected, share = selftest.expected_product(a, dense)
         tensors = [csr.crow_indices(), csr.col_indices(), csr.values(), dense]
         yield Call("spmm", dtype, shift, [rows, width, outputs, len(csr.values())], tensors, [expected], share)

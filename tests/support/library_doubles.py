@@ -9,6 +9,7 @@ from tests.support.kernel_driver import HERE, PLUGINS, compile_program
 HEADER = wheel_file(["nvidia-cusparselt-cu13"], "cusparseLt_cusparse_stub.h")
 needs_cusparselt = pytest.mark.skipif(HEADER is None, reason="nvidia-cusparselt-cu13 0.10 is not installed")
 SHARED = "-shared", "-fPIC"
+CACHE_BYTES = 4096  # of the GPU that the doubles stand for
 
 
 def compile_doubles(folder, *flags):

@@ -10,7 +10,7 @@ from sparsify.reporting.formatting import dimensions
 
 if TYPE_CHECKING:
     from sparsify.ops.benchmarks.gemm import GemmResult
-    from sparsify.ops.benchmarks.gemm_timing import Times
+    from sparsify.ops.benchmarks.gemm_timing import Quartiles
     from sparsify.ops.benchmarks.peers import BenchResult
 
 
@@ -31,8 +31,8 @@ def show_gemm(result: GemmResult) -> None:
         [
             dimensions((x.outputs, x.inputs)),
             x.tokens,
-            _times(x.sparse_ms),
-            _times(x.dense_ms),
+            _with_quartiles(x.sparse_ms),
+            _with_quartiles(x.dense_ms),
             f"{x.speedup:.2f}",
             x.faster,
         ]
@@ -49,5 +49,5 @@ def show_gemm(result: GemmResult) -> None:
         say(f"Wrote {result.plot}")
 
 
-def _times(times: Times) -> str:
+def _with_quartiles(times: Quartiles) -> str:
     return f"{times.median:.4g} ({times.low:.4g}-{times.high:.4g})"

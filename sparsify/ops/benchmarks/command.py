@@ -9,11 +9,11 @@ import torch
 from sparsify.core.errors import InputError, UnavailableError, require_choice
 from sparsify.core.outputs import absolute
 from sparsify.models.loading import choose_device
-from sparsify.ops.benchmarks.gemm import GemmResult, compare
+from sparsify.ops.benchmarks.gemm import GemmResult, compare_gemms
 from sparsify.ops.benchmarks.gemm_cases import model_shapes, parse_sizes, square_cases, weight_cases
-from sparsify.ops.benchmarks.gemm_plot import draw, require_drawable
+from sparsify.ops.benchmarks.gemm_plot import plot_speedups, require_drawable
 from sparsify.ops.benchmarks.peers import KERNELS, BenchResult, compare_with_peers
-from sparsify.ops.linear_samples import PRECISIONS
+from sparsify.ops.linear_operands import LINEAR_DTYPES
 
 
 def bench(
@@ -27,9 +27,24 @@ def bench(
     plot: str | Path | None = None,
     force: bool = False,
 ) -> BenchResult | GemmResult:
-    """`kernel` is gemm, argmax, sparse-relu or spmm. `threads` limits ours and torch alike; the rest are gemm's.
+    """Time sparse against dense tensor cores, or one of our kernels beside torch.
 
-    `sizes` are the squares' sides, or with `model`, numbers of tokens.
+    Args:
+        kernel: gemm, which needs a GPU, or argmax, sparse-relu or spmm.
+        device: auto, cpu, cuda or cuda:N.
+        threads: Limits our kernel and torch alike. Not for gemm; the arguments below are only for it.
+        model: A checkpoint or an ONNX file, whose weights' shapes are timed in place of squares.
+        sizes: The squares' sides, or with `model`, numbers of tokens.
+        precision: fp16, which is the default, bf16 or int8.
+        plot: Draw the speed-up in this .png, .svg or .pdf file.
+        force: Replace that file if it exists.
+
+    Returns:
+        `rows`, each with our figure and a peer's. For gemm, also the `break_even` sizes.
+
+    Example:
+        >>> ratios = [row.ratio for row in sparsify.bench("spmm", device="cpu").rows]
+        >>> sizes = sparsify.bench("gemm", model="pruned").break_even  # doctest: +SKIP
     """
     require_choice("kernel", kernel, ("gemm", *KERNELS))
     for_gemm = {"model": model, "sizes": sizes, "precision": precision, "plot": plot}
@@ -41,15 +56,15 @@ def bench(
             raise InputError(f"--threads cannot be {threads}.", "Give a positive number.")
         return compare_with_peers(kernel, choose_device(device), threads)
 
-    require_choice("precision", precision := precision or "fp16", PRECISIONS)
+    require_choice("precision", precision := precision or "fp16", LINEAR_DTYPES)
     numbers, is_int8, picture = parse_sizes(sizes), precision == "int8", absolute(plot) if plot else None
     cases = [] if model else square_cases(numbers, is_int8)
     if picture:
         require_drawable(picture, force)
     where = _gpu(device)
-    result = compare(weight_cases(model_shapes(model), numbers, is_int8) if model else cases, precision, where)
+    result = compare_gemms(weight_cases(model_shapes(model), numbers, is_int8) if model else cases, precision, where)
     if picture:
-        draw(result, picture)
+        plot_speedups(result, picture)
     return replace(result, plot=picture)
 
 

@@ -13,22 +13,8 @@ from sparsify.core.progress import step
 from sparsify.native.cublaslt import cublaslt_version
 from sparsify.native.linear import cusparselt_version
 from sparsify.ops import gpu
-from sparsify.ops.benchmarks.gemm_cases import Case
-from sparsify.ops.benchmarks.gemm_timing import Times, measure
-
-
-@dataclass(frozen=True)
-class GemmRow:
-    series: str  # `square`, or a weight's shape
-    tokens: int
-    outputs: int
-    inputs: int
-    sparse_ms: Times
-    dense_ms: Times
-    speedup: float
-    faster: str  # sparse, dense, or neither if their quartiles overlap
-    error: float
-    copies: int
+from sparsify.ops.benchmarks.gemm_cases import GemmCase
+from sparsify.ops.benchmarks.gemm_timing import GemmRow, copies_past_cache, time_gemm
 
 
 @dataclass(frozen=True)
@@ -44,7 +30,7 @@ class GemmResult(Result):
     plot: Path | None = None
 
 
-def compare(cases: Sequence[Case], precision: str, device: torch.device) -> GemmResult:
+def compare_gemms(cases: Sequence[GemmCase], precision: str, device: torch.device) -> GemmResult:
     rows, notes = [], []
     with gpu.using(device):
         versions = {"cuSPARSELt": cusparselt_version(), "cuBLASLt": cublaslt_version(), "torch": str(torch.__version__)}
@@ -52,13 +38,11 @@ def compare(cases: Sequence[Case], precision: str, device: torch.device) -> Gemm
             title = f"{case.tokens} tokens through {case.outputs}x{case.inputs}"
             try:
                 with step(f"Timing {title}"):
-                    found = measure(case.tokens, case.outputs, case.inputs, precision, device)
+                    rows.append(time_gemm(case, precision, device))
             except torch.OutOfMemoryError as error:
                 raise InputError(f"The GPU has too little memory for {title}.", "Give smaller --sizes.") from error
-            sparse, dense = found.sparse, found.dense
-            faster = "sparse" if sparse.high < dense.low else "dense" if dense.high < sparse.low else "neither"
-            rows.append(GemmRow(*case, sparse, dense, dense.median / sparse.median, faster, found.error, found.copies))
-            notes += [] if found.past_cache else [f"{title} is so small that its copies stay in the cache."]
+            if rows[-1].copies < copies_past_cache(case, precision, device):
+                notes.append(f"{title} is so small that its copies stay in the cache.")
     break_even = {name: _break_even([row for row in rows if row.series == name]) for name in (x.series for x in rows)}
     accumulator = "int32" if precision == "int8" else "fp32"
     return GemmResult(

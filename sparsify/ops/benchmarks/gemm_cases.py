@@ -15,7 +15,7 @@ _TOKENS = (128, 512, 2048, 8192, 32_768)
 _ATTENTION_INPUTS = tuple({f".{name}" for each in ARCHITECTURES.values() for name in each.block.projections[:3]})
 
 
-class Case(NamedTuple):
+class GemmCase(NamedTuple):
     series: str
     tokens: int
     outputs: int
@@ -33,15 +33,15 @@ def parse_sizes(sizes: str | Sequence[int] | None) -> list[int]:
     return sorted(set(map(int, words)))
 
 
-def square_cases(sides: Sequence[int], int8: bool) -> list[Case]:
-    return _checked([Case(SQUARE, side, side, side) for side in sides or _SIDES], int8)
+def square_cases(sides: Sequence[int], int8: bool) -> list[GemmCase]:
+    return _checked([GemmCase(SQUARE, side, side, side) for side in sides or _SIDES], int8)
 
 
-def weight_cases(shapes: Iterable[tuple[int, int]], tokens: Sequence[int], int8: bool) -> list[Case]:
-    return _checked([Case(f"{n}x{k}", count, n, k) for n, k in shapes for count in tokens or _TOKENS], int8)
+def weight_cases(shapes: Iterable[tuple[int, int]], tokens: Sequence[int], int8: bool) -> list[GemmCase]:
+    return _checked([GemmCase(f"{n}x{k}", count, n, k) for n, k in shapes for count in tokens or _TOKENS], int8)
 
 
-def _checked(cases: list[Case], int8: bool) -> list[Case]:
+def _checked(cases: list[GemmCase], int8: bool) -> list[GemmCase]:
     for case in cases:
         if reason := shape_refusal(case.outputs, case.inputs, int8):
             raise InputError(f"Cannot time this product: {reason}.", "Give other --sizes, or another model.")

@@ -19,7 +19,7 @@ def require_drawable(path: Path, force: bool) -> None:
         raise UnavailableError("--plot needs matplotlib.", "Install sparsify's cusparselt extra.")
 
 
-def draw(result: GemmResult, path: Path) -> None:
+def plot_speedups(result: GemmResult, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.5), dpi=150, layout="constrained")
@@ -29,10 +29,8 @@ def draw(result: GemmResult, path: Path) -> None:
         sizes = [row.tokens for row in rows]
         label = f"{series}: " + (f"sparse is faster from {size}" if size else "no break-even")
         (line,) = axes.plot(sizes, [row.speedup for row in rows], marker="o", label=label)
-        lows, highs = (
-            [x.dense_ms.low / x.sparse_ms.high for x in rows],
-            [x.dense_ms.high / x.sparse_ms.low for x in rows],
-        )
+        lows = [row.dense_ms.low / row.sparse_ms.high for row in rows]
+        highs = [row.dense_ms.high / row.sparse_ms.low for row in rows]
         axes.fill_between(sizes, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
         if size:
             axes.axvline(size, color=line.get_color(), linestyle=":")

@@ -1,5 +1,6 @@
-"""Times one product on cuSPARSELt and on cuBLASLt, on equal terms."""
+"""Quartiles one product on cuSPARSELt and on cuBLASLt, on equal terms."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -11,10 +12,10 @@ import torch
 from sparsify.core.errors import GateError, SparsifyError
 from sparsify.native.cublaslt import WORKSPACE_BYTES, Algorithm, DenseProduct
 from sparsify.ops import gpu
+from sparsify.ops.benchmarks.gemm_cases import GemmCase
+from sparsify.ops.benchmarks.timing import Stopwatch, time_in_rounds
 from sparsify.ops.linear import make_kernel
-from sparsify.ops.linear_samples import PRECISIONS, allowed_error, output_scale, sample, sample_weight
-
-Stopwatch = Callable[[int], float]
+from sparsify.ops.linear_operands import LINEAR_DTYPES, allowed_error, output_scale, random_2_4_weight, random_operand
 
 _ROUNDS = 15
 _WARM_ROUNDS = 5
@@ -24,29 +25,44 @@ _MOST_COPIES = 512
 
 
 @dataclass(frozen=True)
-class Times:
+class Quartiles:
     """In milliseconds."""
 
     median: float
-    low: float  # the quartiles
+    low: float
     high: float
+
+    @classmethod
+    def of(cls, times: Sequence[float]) -> "Quartiles":
+        low, median, high = statistics.quantiles(times)
+        return cls(median, low, high)
 
 
 @dataclass(frozen=True)
-class Measurement:
-    sparse: Times
-    dense: Times
+class GemmRow:
+    series: str  # `square`, or a weight's shape
+    tokens: int
+    outputs: int
+    inputs: int
+    sparse_ms: Quartiles
+    dense_ms: Quartiles
+    speedup: float
+    faster: str  # sparse, dense, or neither if their quartiles overlap
     error: float  # between the two results, as a share of the largest
     copies: int  # of the operands, which take turns
-    past_cache: bool
 
 
-def measure(tokens: int, outputs: int, inputs: int, precision: str, device: torch.device) -> Measurement:
-    dtype, cache_bytes = PRECISIONS[precision], gpu.name_and_cache_bytes(device)[1]
-    # By its next turn, twice the cache has been read since, even with the weights compressed to half.
-    needed = 1 + -(-2 * cache_bytes // (inputs * (tokens + outputs // 2) * dtype.itemsize))
-    copies, scale = min(needed, _MOST_COPIES), output_scale(dtype, inputs)
-    weight, x = sample_weight(outputs, inputs, dtype, device), sample((tokens, inputs), dtype, device)
+def copies_past_cache(case: GemmCase, precision: str, device: torch.device) -> int:
+    """By a copy's next turn, twice the cache has been read since, even with the weights compressed to half."""
+    operand_bytes = case.inputs * (case.tokens + case.outputs // 2) * LINEAR_DTYPES[precision].itemsize
+    return 1 + math.ceil(2 * gpu.name_and_cache_bytes(device)[1] / operand_bytes)
+
+
+def time_gemm(case: GemmCase, precision: str, device: torch.device) -> GemmRow:
+    _, tokens, outputs, inputs = case
+    dtype = LINEAR_DTYPES[precision]
+    copies, scale = min(copies_past_cache(case, precision, device), _MOST_COPIES), output_scale(dtype, inputs)
+    weight, x = random_2_4_weight(outputs, inputs, dtype, device), random_operand((tokens, inputs), dtype, device)
     weights, xs = [weight.clone() for _ in range(copies)], [x.clone() for _ in range(copies)]
     ys = [x.new_empty(tokens, outputs) for _ in range(copies)]
     scales = torch.full((outputs,), scale) if dtype == torch.int8 else None
@@ -74,30 +90,21 @@ def measure(tokens: int, outputs: int, inputs: int, precision: str, device: torc
         for algorithm in product.algorithms():
             with suppress(SparsifyError):  # a suggestion that does not run
                 candidates.append((partial(dense, algorithm), _difference(ours, result(partial(dense, algorithm)))))
-        case = f"{tokens} tokens through a {outputs}x{inputs} weight in {precision}"
+        title = f"{tokens} tokens through a {outputs}x{inputs} weight in {precision}"
         if not candidates:
-            raise SparsifyError(f"cuBLASLt has no algorithm for {case}.", "Try another size or --precision.")
+            raise SparsifyError(f"cuBLASLt has no algorithm for {title}.", "Try another size or --precision.")
         for _, error in candidates:
             if not error <= allowed_error(dtype):
-                cause = f"For {case}, the sparse and dense results differ by {error:.2g} of their range."
+                cause = f"For {title}, the sparse and dense results differ by {error:.2g} of their range."
                 raise GateError(cause, "Their times would mean nothing. Run `sparsify doctor`.")
         watches = [rotation(job) for job, _ in candidates]
-        fastest = min(watches, key=lambda watch: watch(_repeats(watch, copies, _SEARCH_MS)))
-        sparse_times, dense_times = _interleaved([rotation(sparse), fastest], copies)
-    return Measurement(sparse_times, dense_times, candidates[watches.index(fastest)][1], copies, copies == needed)
+        searched = time_in_rounds(watches, 1, _SEARCH_MS / copies)
+        best = searched.index(min(searched))
+        rounds = time_in_rounds([rotation(sparse), watches[best]], _WARM_ROUNDS + _ROUNDS, _ROUND_MS / copies)
+    sparse_ms, dense_ms = (Quartiles.of(times[_WARM_ROUNDS:]) for times in rounds)
+    faster = "sparse" if sparse_ms.high < dense_ms.low else "dense" if dense_ms.high < sparse_ms.low else "neither"
+    return GemmRow(*case, sparse_ms, dense_ms, dense_ms.median / sparse_ms.median, faster, candidates[best][1], copies)
 
 
 def _difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     return ((ours - theirs).abs().max() / theirs.abs().max()).item()
-
-
-def _repeats(watch: Stopwatch, copies: int, milliseconds: float) -> int:
-    return 1 + int(milliseconds / (watch(1) * copies))
-
-
-def _interleaved(watches: Sequence[Stopwatch], copies: int) -> list[Times]:
-    """They take turns, so that both meet the same clocks and temperature."""
-    repeats = [_repeats(watch, copies, _ROUND_MS) for watch in watches]
-    rounds = [[watch(n) for watch, n in zip(watches, repeats, strict=True)] for _ in range(_WARM_ROUNDS + _ROUNDS)]
-    quartiles = (statistics.quantiles(each) for each in zip(*rounds[_WARM_ROUNDS:], strict=True))
-    return [Times(median, low, high) for low, median, high in quartiles]

@@ -1,4 +1,4 @@
-"""Times each of our own kernels beside its peers, in one run."""
+"""Quartiles each of our own kernels beside its peers, in one run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from sparsify.core.manifest import Result
 from sparsify.core.progress import step
 from sparsify.native.interface import instruction_set
 from sparsify.ops import argmax, batch_graphs, sparse_relu, spmm
-from sparsify.ops.benchmarks.timing import Job, extra_megabytes, milliseconds
+from sparsify.ops.benchmarks.timing import Call, extra_megabytes, median_ms
 
 _SHARE_OF_COPY = 0.8
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BenchRow:
     case: str
     unit: str  # ms or MB
     ours: float
@@ -32,10 +32,10 @@ class BenchResult(Result):
     kernel: str
     device: str
     threads: int
-    rows: list[Comparison]
+    rows: list[BenchRow]
 
 
-Peers = dict[str, tuple[Job, float | None]]
+Peers = dict[str, tuple[Call, float | None]]
 
 
 def compare_with_peers(kernel: str, where: torch.device, threads: int | None = None) -> BenchResult:
@@ -43,29 +43,29 @@ def compare_with_peers(kernel: str, where: torch.device, threads: int | None = N
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
-        with step(f"Timing {kernel} on {name}"), torch.random.fork_rng([where] * (where.type == "cuda")):
+        with step(f"Timing {kernel} on {name}"), torch.random.fork_rng([where] if where.type == "cuda" else []):
             torch.manual_seed(0)
             return BenchResult(kernel, name, threads or before, list(KERNELS[kernel](where)))
     finally:
         torch.set_num_threads(before)
 
 
-def _timed(case: str, device: torch.device, ours: Job, peers: Peers) -> Iterator[Comparison]:
-    own, *others = milliseconds([ours, *(job for job, _ in peers.values())], device)
+def _timed(case: str, device: torch.device, ours: Call, peers: Peers) -> Iterator[BenchRow]:
+    own, *others = median_ms([ours, *(job for job, _ in peers.values())], device)
     for (peer, (_, target)), theirs in zip(peers.items(), others, strict=True):
         if peer == "half a copy":  # a copy reads and writes; the kernels only read
             theirs /= 2
-        yield Comparison(case, "ms", own, peer, theirs, theirs / own, target)
+        yield BenchRow(case, "ms", own, peer, theirs, theirs / own, target)
 
 
-def _against_torch(x: torch.Tensor, theirs: Job, cpu_target: float | None, fills_gpu: bool = True) -> Peers:
+def _against_torch(x: torch.Tensor, theirs: Call, cpu_target: float | None, fills_gpu: bool = True) -> Peers:
     if not x.is_cuda:
         return {"torch": (theirs, cpu_target)}
     copy = partial(torch.empty_like(x).copy_, x)
     return {"torch": (theirs, 1), "half a copy": (copy, _SHARE_OF_COPY if fills_gpu else None)}
 
 
-def _argmax(device: torch.device) -> Iterator[Comparison]:
+def _argmax(device: torch.device) -> Iterator[BenchRow]:
     on_cpu = device.type == "cpu"
     for shape, dim, dtype, target in (
         ((64, 300_000), 1, torch.float32, 4),
@@ -84,7 +84,7 @@ def _argmax(device: torch.device) -> Iterator[Comparison]:
             yield from _timed(f"{case}, ascending", device, rising, {"ours on random": (partial(argmax, x, dim), 0.5)})
 
 
-def _sparse_relu(device: torch.device) -> Iterator[Comparison]:
+def _sparse_relu(device: torch.device) -> Iterator[BenchRow]:
     for kept, target in ((0.01, 12), (0.5, None)):
         shape = (8192, 8192) if target or device.type == "cuda" else (2048, 2048)
         x, case = torch.rand(shape, device=device).sub_(1 - kept), f"{_label(shape, torch.float32)}, {kept:.0%} kept"
@@ -92,19 +92,19 @@ def _sparse_relu(device: torch.device) -> Iterator[Comparison]:
         yield from _timed(case, device, ours, _against_torch(x, theirs, target, fills_gpu=bool(target)))
         own, other = extra_megabytes(ours, device), extra_megabytes(theirs, device)
         if own and other:
-            yield Comparison(case, "MB", own, "torch", other, other / own, 10 if target else None)
+            yield BenchRow(case, "MB", own, "torch", other, other / own, 10 if target else None)
     if device.type == "cpu":
         x = torch.from_numpy(np.zeros((32768, 32768), np.float32))  # its pages take no memory until they are written
         x[5, 7] = x[-1, -1] = 1
         if own := extra_megabytes(partial(sparse_relu, x), device):
-            yield Comparison(f"{_label(x.shape, x.dtype)}, two kept", "MB", own, "the limit", 200, 200 / own, 1)
+            yield BenchRow(f"{_label(x.shape, x.dtype)}, two kept", "MB", own, "the limit", 200, 200 / own, 1)
 
 
 def _two_steps(x: torch.Tensor) -> torch.Tensor:
     return x.relu().to_sparse_csr()
 
 
-def _spmm(device: torch.device) -> Iterator[Comparison]:
+def _spmm(device: torch.device) -> Iterator[BenchRow]:
     on_cpu = device.type == "cpu"
     a = sparse_relu(torch.rand(8192, 8192, device=device).sub_(0.99))
     for shape in ((8192,), (8192, 64), (8192, 512)):

@@ -1,42 +1,40 @@
-"""Times calls side by side, and measures the memory that one adds."""
+"""Quartiles calls side by side, and measures the memory that one adds."""
 
 import ctypes
 import re
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 
-Job = Callable[[], object]
-
-_ROUNDS = 7
-_SHORTEST_ROUND = 0.01  # seconds
+Call = Callable[[], object]
+Stopwatch = Callable[[int], float]  # runs a call so many times, and gives the milliseconds for one
 
 
-def milliseconds(jobs: Sequence[Job], device: torch.device) -> list[float]:
-    """The median of each. They take turns, so that a busy machine slows all alike."""
-
-    def seconds(job: Job, repeats: int) -> float:
-        wait(device)
-        started = time.perf_counter()
-        for _ in range(repeats):
-            job()
-        wait(device)
-        return (time.perf_counter() - started) / repeats
-
-    repeats = [int(_SHORTEST_ROUND / min(seconds(job, 1), seconds(job, 1))) + 1 for job in jobs]
-    rounds = [list(map(seconds, jobs, repeats)) for _ in range(_ROUNDS)]
-    return [1000 * statistics.median(each) for each in zip(*rounds, strict=True)]
+def time_in_rounds(watches: Sequence[Stopwatch], rounds: int, round_ms: float) -> list[tuple[float, ...]]:
+    """Each one's times. They take turns, so that all meet the same load, clocks and temperature."""
+    repeats = [1 + int(round_ms / min(watch(1), watch(1))) for watch in watches]
+    times = [[watch(count) for watch, count in zip(watches, repeats, strict=True)] for _ in range(rounds)]
+    return list(zip(*times, strict=True))
 
 
-def wait(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+def median_ms(calls: Sequence[Call], device: torch.device) -> list[float]:
+    def clock_ms() -> float:
+        torch.get_device_module(device).synchronize(device)
+        return 1000 * time.perf_counter()
+
+    def watch(call: Call, repeats: int) -> float:
+        return timeit.timeit(call, timer=clock_ms, number=repeats) / repeats
+
+    times = time_in_rounds([partial(watch, call) for call in calls], rounds=7, round_ms=10)
+    return list(map(statistics.median, times))
 
 
-def extra_megabytes(job: Job, device: torch.device) -> float | None:
+def extra_megabytes(job: Call, device: torch.device) -> float | None:
     """At its peak, with its result. None where the system does not tell."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
@@ -56,4 +54,5 @@ def extra_megabytes(job: Job, device: torch.device) -> float | None:
 
 
 def _resident(field: str) -> int:
+    """psutil has no peak on Linux."""
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 
 from sparsify.core.errors import InputError, SparsifyError
-from sparsify.native.interface import Queue, instruction_set, load
+from sparsify.native.interface import Queue, instruction_set, load_kernels
 
-TYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+TYPE_CODES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 
 
 def require_floats(operator: str, x: object, layouts: tuple[torch.layout, ...] = (torch.strided,)) -> None:
     if not isinstance(x, torch.Tensor):
         raise InputError(f"{operator} got a {type(x).__name__}.", "Give a torch tensor.")
-    if x.dtype not in TYPES:
+    if x.dtype not in TYPE_CODES:
         raise InputError(f"{operator} got a tensor of {x.dtype}.", "Give float32, float16 or bfloat16.")
     if x.layout not in layouts:
         raise InputError(f"{operator} got the layout {x.layout}.", f"Give {' or '.join(map(str, layouts))}.")
@@ -23,12 +23,12 @@ def require_floats(operator: str, x: object, layouts: tuple[torch.layout, ...] =
         raise InputError(f"{operator} has no kernel for {x.device}.", "Give a CPU or CUDA tensor.")
 
 
-def library(x: torch.Tensor) -> ctypes.CDLL:
-    return load("cuda" if x.is_cuda else instruction_set())
+def library_for(x: torch.Tensor) -> ctypes.CDLL:
+    return load_kernels("cuda" if x.is_cuda else instruction_set())
 
 
-def call(name: str, like: torch.Tensor, *arguments: Any) -> None:
-    function = getattr(library(like), f"sparsify_{name}")
+def run_kernel(name: str, like: torch.Tensor, *arguments: Any) -> None:
+    function = getattr(library_for(like), f"sparsify_{name}")
     if like.is_cuda:
         with torch.cuda.device(like.device):
             error = function(*arguments, Queue(torch.cuda.current_stream().cuda_stream, 0))
@@ -38,7 +38,9 @@ def call(name: str, like: torch.Tensor, *arguments: Any) -> None:
         raise SparsifyError(f"{name} failed: {error.decode()}.", "Check the tensors, and run `sparsify doctor`.")
 
 
-def csr(starts: torch.Tensor, columns: torch.Tensor, values: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+def csr_tensor(
+    starts: torch.Tensor, columns: torch.Tensor, values: torch.Tensor, shape: tuple[int, ...]
+) -> torch.Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         return torch.sparse_csr_tensor(starts, columns, values, shape, check_invariants=False)
