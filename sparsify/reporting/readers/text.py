@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +12,9 @@ from pathlib import Path
 from sparsify.core.errors import InputError
 
 LONGEST_LINE = 32_000_000
-_HEAD = 4096
 _SAMPLE = 256_000
 _USUAL_WIDTHS = (72, 80, 100, 120, 132, 160)
 
-_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a]")
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|\ufeff")
 _VARYING = re.compile(r"\d++(?:[OE]\+?(?= ))?")  # GitLab marks a line's stream after a number
 _TAG = r"\[\d\d/\d\d/\d{4}-|\[[VIWEXFU!]\] |\[TensorRT|\[TRT\]|&&&& |Layer\(\w+\): "
@@ -41,18 +38,28 @@ codecs.register_error("sparsify-cp1252", _as_cp1252)
 def clean_lines(path: Path) -> Iterator[Iterator[str]]:
     """Lines that are not blank. One that is known to be whole ends in a newline."""
     with path.open("rb") as file:
-        head = file.peek(_HEAD)[:_HEAD]
-        # Not charset_normalizer: from a head, it misreads coloured UTF-16, a cut character and a late Windows name.
-        encoding = json.detect_encoding(head)
-        if len(_CONTROL.findall(head.decode(encoding, "replace"))) > 0.01 * len(head):  # such as an engine's plan
-            yield iter(())
-        else:
-            errors = "sparsify-cp1252" if encoding.startswith("utf-8") else "replace"
-            yield _restored(_plain_lines(io.TextIOWrapper(file, encoding, errors), path))
+        encoding = _encoding(file.peek(4096)[:4096])
+        errors = "sparsify-cp1252" if encoding == "utf-8" else "replace"
+        yield _restored(_plain_lines(io.TextIOWrapper(file, encoding, errors), path)) if encoding else iter(())
 
 
 def starts_a_record(line: str) -> bool:
     return bool(_RECORD.match(line))
+
+
+def _encoding(start: bytes) -> str | None:
+    """None for a binary file, such as a plan.
+
+    A log is streamed, so only its start can be asked. Given that, charset_normalizer takes coloured UTF-16 without a
+    mark for UTF-8, and takes UTF-8 that is cut inside a character for binary.
+    """
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = start[0::2].count(0), start[1::2].count(0)
+    if max(even, odd) > 0.4 * len(start) and min(even, odd) < 0.01 * len(start):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    is_binary = len(re.findall(rb"[\x00-\x06\x0e-\x1a]", start)) > 0.01 * len(start)
+    return None if is_binary else "utf-8"
 
 
 def _plain_lines(file: io.TextIOWrapper, path: Path) -> Iterator[str]:

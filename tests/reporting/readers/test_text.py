@@ -59,3 +59,9 @@ def test_a_binary_file_that_quotes_a_log_is_skipped(tmp_path):
     (tmp_path / "model.plan").write_bytes(b"ftrt" + bytes(200) + b"\n" + LOG.encode())
     with pytest.raises(sparsify.InputError, match="holds none"):
         sparsify.report(tmp_path)
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_utf_8_is_read_wherever_its_characters_fall(tmp_path, shift):
+    log = log_file(tmp_path, "x" * shift + "é" * 9000, *lists(["größe"], []))
+    assert sparsify.report(log).layers[0].name == "größe"
