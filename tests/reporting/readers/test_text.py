@@ -6,24 +6,7 @@ import pytest
 
 import sparsify
 from sparsify.reporting.readers import text
-from tests.support.reports import DENSE, SPARSE, STAMP, lists, log_file
-
-LOG = "\n".join(
-    [
-        "&&&& RUNNING TensorRT.trtexec [TensorRT v101601] # trtexec --sparsity=enable --optShapes=x:1x128",
-        *lists(["a + b", "PWN(c, d)"], ["a + b"]),
-        "[I] Compute Capability: 8.6",
-        f"[V] [TRT] Tactic Name: {SPARSE} Tactic: 0x1234567890abcdef Time: 0.1",
-        "Layer(CaskConvolution): a + b, Tactic: 0x1234567890abcdef, x (Half[1,32:8,1,1]) -> y (Half[1,64:8,1,1])",
-        "Layer(Myelin): {ForeignNode[e...f]}, Tactic: 0x0, y (Half[1,64]) -> z (Half[1,8])",
-        f"Name: e_myl1_2, LayerType: gemm, Inputs: [ {{ Dimensions: [1,8], Datatype: Half }}], TacticName: {DENSE}, ",
-        "[I] Throughput: 424.281 qps",
-        "[I] GPU Compute Time: min = 2.3 ms, median = 2.35 ms, percentile(90%) = 2.37 ms",
-        "[I] === Profile (9 iterations ) ===",
-        "[I]    Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer",
-        "[I]       31.40       0.0017       0.0018       2.1   a + b\n",
-    ]
-)
+from tests.support.reports import STAMP, lists, log_file
 
 
 def test_a_name_in_windows_1252(tmp_path):
@@ -55,8 +38,9 @@ def test_a_name_far_down_a_coloured_log_in_each_encoding(tmp_path, encoding):
     assert sparsify.report(log).layers[0].name == "größe"
 
 
-def test_a_binary_file_that_quotes_a_log_is_skipped(tmp_path):
-    (tmp_path / "model.plan").write_bytes(b"ftrt" + bytes(200) + b"\n" + LOG.encode())
+def test_a_binary_file_that_quotes_a_log_is_not_read(tmp_path):
+    log = log_file(tmp_path, *lists(["a"], ["a"]))
+    log.write_bytes(b"ftrt" + bytes(200) + b"\n" + log.read_bytes())
     with pytest.raises(sparsify.InputError, match="holds none"):
         sparsify.report(tmp_path)
 
