@@ -5,8 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from sparsify.reporting.cells import dimensions, milliseconds, percent, times, yes_no
+from sparsify.reporting.comparison import LayerChange
+from sparsify.reporting.formatting import dimensions, format_ms, format_speedup, percent, yes_no
 from sparsify.reporting.result import ReportResult
+from sparsify.reporting.rows import Row
 
 _COLUMNS = ("name", "verdict", "reason", "tactic", "time_ms", "share", "is_2_4", "eligible", "chosen", "ran")
 
@@ -30,45 +32,46 @@ def to_markdown(result: ReportResult) -> str:
     lines = [f"# {_text(result.headline)}", "", *(f"- {_text(fact)}" for fact in result.facts() + result.notes)]
     if result.diagnosis:
         lines += ["", "## Diagnosis"]
-    for number, finding in enumerate(result.diagnosis, 1):
-        stake = f" ({percent(finding.share)} of the time)" if finding.share is not None else ""
-        lines += ["", f"{number}. **{_text(finding.summary)}**{stake} {_text(finding.advice)}"]
-        lines += ["", f"    Next: {_code(finding.command)}"]
+    for number, problem in enumerate(result.diagnosis, 1):
+        stake = f" ({percent(problem.share)} of the time)" if problem.share is not None else ""
+        lines += ["", f"{number}. **{_text(problem.summary)}**{stake} {_text(problem.advice)}"]
+        lines += ["", f"    Next: {_code(problem.command)}"]
     lines += _table(
         "Layers",
         ["layer", "shape", "2:4", "eligible", "chosen", "ran", "ms", "verdict", "why", "tactic"],
-        (
-            [
-                *(row.name, dimensions(row.shape), *map(yes_no, (row.is_2_4, row.eligible, row.chosen, row.ran))),
-                *(milliseconds(row.time_ms), row.verdict, row.reason, row.tactic or "-"),
-            ]
-            for row in result.layers
-        ),
+        map(_layer_cells, result.layers),
     )
     lines += _table(
         "Against the baseline",
         ["layer", "was", "is", "ms before", "ms", "speed", "outcome"],
-        (
-            [
-                *(change.name, change.baseline_verdict or "-", change.verdict or "-"),
-                *(
-                    milliseconds(change.baseline_ms),
-                    milliseconds(change.time_ms),
-                    times(change.speedup),
-                    change.outcome,
-                ),
-            ]
-            for change in (result.comparison.layers if result.comparison else [])
-        ),
+        map(_change_cells, result.comparison.layers if result.comparison else []),
     )
     return "\n".join(lines) + "\n"
 
 
+def _layer_cells(row: Row) -> list[str]:
+    stages = map(yes_no, (row.is_2_4, row.eligible, row.chosen, row.ran))
+    return [
+        row.name,
+        dimensions(row.shape),
+        *stages,
+        format_ms(row.time_ms),
+        row.verdict,
+        row.reason,
+        row.tactic or "-",
+    ]
+
+
+def _change_cells(change: LayerChange) -> list[str]:
+    times = format_ms(change.baseline_ms), format_ms(change.time_ms), format_speedup(change.speedup)
+    return [change.name, change.baseline_verdict or "-", change.verdict or "-", *times, change.outcome]
+
+
 def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     body = ["| " + " | ".join(map(_text, row)) + " |" for row in rows]
-    return (
-        ["", f"## {title}", "", "| " + " | ".join(headers) + " |", "|---" * len(headers) + "|", *body] if body else []
-    )
+    if not body:
+        return []
+    return ["", f"## {title}", "", "| " + " | ".join(headers) + " |", "|---" * len(headers) + "|", *body]
 
 
 def _one_line(text: str) -> str:

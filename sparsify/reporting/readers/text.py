@@ -26,6 +26,7 @@ _ANCHOR = re.compile(
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    """A log mixes the output of several programs, so Windows-1252 can turn up anywhere in UTF-8."""
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
@@ -47,6 +48,11 @@ def starts_a_record(line: str) -> bool:
 
 
 def _encoding(start: bytes) -> str | None:
+    """None for a binary file, such as a plan.
+
+    A log is streamed, so only its start can be asked. Given that, charset_normalizer takes coloured UTF-16 without a
+    mark for UTF-8, and takes UTF-8 that is cut inside a character for binary.
+    """
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     even, odd = start[0::2].count(0), start[1::2].count(0)
@@ -162,7 +168,8 @@ def _joined(
         if parts and follows(row, following) and (not at_any_character or len(row) >= width - 1):
             if at_any_character:
                 # Copying from a terminal drops a last space, or the first character of all.
-                parts.append(" " * (width - len(row)) * (number > 1 or starts_a_record(row)))
+                if number > 1 or starts_a_record(row):
+                    parts.append(" " * (width - len(row)))
             elif not keeps_spaces and not _breaks_a_word(row, following, width):
                 parts.append(" ")
             if len(parts) * width > 2 * LONGEST_LINE:
@@ -173,7 +180,7 @@ def _joined(
         parts.append(row := following)
     if parts:
         # A last line of the full width may have gone on.
-        yield "".join(parts) + "\n" * (line.endswith("\n") and len(row) < width)
+        yield "".join(parts) + ("\n" if line.endswith("\n") and len(row) < width else "")
 
 
 def _breaks_a_word(row: str, following: str, width: int) -> bool:
