@@ -137,12 +137,12 @@ class CheckpointPruning:
 
     def _verified(self, name: str, model: Any) -> Linear:
         weight = model.get_submodule(name).weight
-        is_2_4, reason = judge(weight.numpy(), reduction_axis=1, output_axis=0)
+        is_2_4, reason, code = judge(weight.numpy(), reduction_axis=1, output_axis=0)
         if not is_2_4:
             raise GateError(f"{name} is not 2:4 after pruning: {reason}.", OUR_FAULT)
         key = self.checkpoint.keys.get(f"{name}.weight")  # a tied weight is stored under its twin's key
         dtype = self.checkpoint.files[key].tensors[key].dtype if key else weight.dtype
-        return Linear(name, role_of(name), tuple(weight.shape), str(dtype).removeprefix("torch."), is_2_4, reason)
+        return Linear(name, role_of(name), tuple(weight.shape), str(dtype).removeprefix("torch."), is_2_4, reason, code)
 
     def _tensors_to_save(self, model: Any, facts: OneShot) -> dict[str, torch.Tensor]:
         tensors = model.state_dict()

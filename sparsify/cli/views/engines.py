@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sparsify.cli.terminal import say, say_wrapped, table
 from sparsify.cli.views.parts import show_notes
 from sparsify.core.progress import log
-from sparsify.reporting.cells import dimensions, milliseconds, times
+from sparsify.reporting.formatting import dimensions, format_ms, format_speedup
 
 if TYPE_CHECKING:
     from sparsify.engine.builder import BuildResult
@@ -44,8 +44,8 @@ def show_tune(result: TuneResult) -> None:
         (
             [
                 variant.name,
-                *(milliseconds(getattr(variant.timing, key, None)) for key in ("median_ms", "spread_ms")),
-                times(variant.speedup),
+                *(format_ms(getattr(variant.timing, key, None)) for key in ("median_ms", "spread_ms")),
+                format_speedup(variant.speedup),
                 variant.outcome or ("-" if variant.timing else variant.status),
                 "-" if variant.sparse_layers is None else variant.sparse_layers,
             ]

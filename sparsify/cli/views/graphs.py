@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sparsify.cli.terminal import say, table
 from sparsify.cli.views.parts import show_notes
 from sparsify.core.errors import name_some
-from sparsify.reporting.cells import dimensions
+from sparsify.reporting.formatting import dimensions
 
 if TYPE_CHECKING:
     from sparsify.exporting.exporter import ExportResult

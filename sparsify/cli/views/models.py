@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sparsify.cli.terminal import say, table
 from sparsify.cli.views.parts import show_notes, show_skipped
-from sparsify.reporting.cells import dimensions
+from sparsify.reporting.formatting import dimensions
 
 if TYPE_CHECKING:
     from sparsify.checking.checker import CheckResult

@@ -47,7 +47,9 @@ class Rtx(Polygraphy):
         """The inspector needs a GPU; the log has the same list."""
         evidence = read_evidence(job.folder / LOG)
         if evidence is not None and evidence.layers:
-            (job.folder / LAYERS).write_text(to_json(layer_formats.to_json(evidence.layers)), encoding="utf-8")
+            (job.folder / LAYERS).write_text(
+                to_json(layer_formats.as_inspector_json(evidence.layers)), encoding="utf-8"
+            )
 
 
 BACKEND = Rtx
