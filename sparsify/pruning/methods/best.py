@@ -4,7 +4,7 @@ Two streams of tokens run side by side, one through the dense weights and one th
 corrects the errors made before it, the residual's included, and its bias, if it has one, takes the mean error.
 """
 
-from collections import deque
+from collections.abc import Sequence
 
 import torch
 
@@ -17,41 +17,49 @@ from sparsify.pruning.calibration.structure import Block, Group
 from sparsify.pruning.methods import Method
 from sparsify.pruning.network import Linears
 
-Targets = deque[torch.Tensor]  # one for each batch. Each is let go as it is used
+Targets = Sequence[torch.Tensor]  # of one group: its rows for each batch
 
 
 def prune_best(calibration: Calibration, chosen: Linears) -> list[str]:
     dense, sparse, singular = calibration.replays(), calibration.replays(), []
+    first = calibration.blocks[0]
+    row_counts = [len(each.batch.rows(each.reach(first, first.groups[0]).input)) for each in dense]
     with output_importance(calibration, chosen) as importance:
         for block in calibration.each_block():
             groups = [group for group in block.groups if group.among(chosen)]
             # The dense stream passes first, so the block's weights need no copy.
-            for group, targets in zip(groups, _dense_targets(dense, block, groups), strict=True):
-                singular += _refit(group, chosen, _moments(sparse, block, group, targets), importance)
+            targets = _dense_targets(dense, block, groups, row_counts)
+            for group in groups:
+                singular += _refit(group, chosen, _moments(sparse, block, group, targets.pop(0)), importance)
             if block is not calibration.blocks[-1]:
                 for replay in sparse:
                     replay.advance(block)
     return singular
 
 
-def _dense_targets(dense: list[Replay], block: Block, groups: list[Group]) -> list[Targets]:
+def _dense_targets(dense: list[Replay], block: Block, groups: list[Group], row_counts: list[int]) -> list[Targets]:
     """A group's residual sum. Without one, its input: the dense outputs are linear in it, so it serves them all."""
-    targets: list[Targets] = [deque() for _ in groups]
-    for replay in dense:
+    targets: list[Targets] = []
+    for group in groups:
+        linear = group.linears[group.first]
+        width = linear.out_features if group.has_residual else linear.in_features
+        # In one piece. A tensor for each batch left holes in the heap that added a seventh to the peak memory.
+        targets.append(linear.weight.new_empty(sum(row_counts), width).split(row_counts))
+    for at, replay in enumerate(dense):
         calls = replay.advance(block)
         for group, wanted in zip(groups, targets, strict=True):
             call = calls[group.first]
-            wanted.append(call.input if call.residual is None else call.output + call.residual)
+            wanted[at].copy_(replay.batch.rows(call.input if call.residual is None else call.output + call.residual))
     return targets
 
 
 def _moments(sparse: list[Replay], block: Block, group: Group, targets: Targets) -> Fit:
     moments = FitMoments()
-    for replay in sparse:
-        call, wanted = replay.reach(block, group), targets.popleft()
+    for replay, wanted in zip(sparse, targets, strict=True):
+        call = replay.reach(block, group)
         if call.residual is not None:
-            wanted = wanted - call.residual
-        moments.add(replay.batch.rows(call.input), replay.batch.rows(wanted))
+            wanted -= replay.batch.rows(call.residual)
+        moments.add(replay.batch.rows(call.input), wanted)
     return moments.result()
 
 
