@@ -1,5 +1,11 @@
-"""The manual's examples run, on a tiny model in place of the ones that they name. A GPU is trtexec's test double."""
+"""The manual and the docstrings match the product, and their examples run.
 
+A tiny model takes the place of those that they name, and trtexec's test double that of a GPU.
+"""
+
+import ast
+import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -12,8 +18,6 @@ import typer
 
 import sparsify
 from sparsify.cli.commands import app
-from sparsify.pipeline import runner
-from sparsify.pipeline.recipe import load_recipe
 from tests.support.models import read_weights, save_tiny
 from tests.support.reports import DENSE, gemm, layer_file, lists, log_file, profile_file
 from tests.support.texts import made_up_pairs, write_rows
@@ -21,8 +25,16 @@ from tests.support.texts import made_up_pairs, write_rows
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODEL = re.compile(r"\b(MODEL|my-model|(distilbert|dslim|sentence-transformers|google-bert)/[\w.-]+)")
-# These need TensorRT's headers or a real GPU. Their arguments are still parsed.
-NOT_HERE = ("plugins", "bench")
+FLAG = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-z]\b)")
+# These need TensorRT's headers, a real GPU or minutes of timing. Their arguments are still checked.
+NOT_HERE = ("plugins", "build_plugins", "bench")
+# What an example may take from an earlier page: the function that makes it, and its source.
+MADE = {
+    "pruned": ("prune", "tiny"),
+    "model.onnx": ("export", "pruned"),
+    "theirs.onnx": ("export", "tiny"),
+    "engine": ("build", "model.onnx"),
+}
 
 
 def blocks(page, language):
@@ -48,21 +60,47 @@ def test_each_link_leads_somewhere():
     assert {(page.parent / link.partition("#")[0]).resolve() for page, link in links} >= set(PAGES)
 
 
-def test_each_command_parses():
-    for args in (args for page in PAGES for args in commands(page)):
-        command, args = typer.main.get_command(app), args[: args.index(">")] if ">" in args else args
-        while hasattr(command, "commands") and args[0] in command.commands:
-            command = command.commands[args.pop(0)]
-        assert command.make_context("sparsify", args).params
+def every_command(group=None, prefix=""):
+    """By name, such as `plugins build`."""
+    found = {}
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        found |= every_command(command, f"{name} ") if hasattr(command, "commands") else {prefix + name: command}
+    return found
 
 
-def test_each_option_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
-    for name, command in typer.main.get_command(app).commands.items():
-        for each in getattr(command, "commands", {name: command}).values():
-            for option in each.params:
-                spellings = [flag for flag in (*option.opts, *option.secondary_opts) if flag.startswith("-")]
-                assert not spellings or any(re.search(rf"{flag}\b", manual) for flag in spellings), (name, spellings)
+def flags_of(command):
+    """The spellings of each option."""
+    return [{*each.opts, *each.secondary_opts} for each in command.params if each.param_type_name == "option"]
+
+
+def reference():
+    """The sections of the page on commands, by title."""
+    first, *sections = re.split(r"(?m)^## ", (ROOT / "docs/commands.md").read_text())
+    return {"": first} | dict(section.split("\n", 1) for section in sections)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_each_command_parses(page):
+    known = every_command()
+    for args in commands(page):
+        name = " ".join(args[:2]) if " ".join(args[:2]) in known else args[0]
+        assert name in known
+        known[name].make_context(name, args[len(name.split()) : args.index(">") if ">" in args else None])
+
+
+@pytest.mark.parametrize("name", every_command())
+def test_each_option_is_documented_under_its_command(name):
+    sections = reference()
+    text = sections[""] + sections[name]
+    if "[REWRITE OPTIONS]" in text:
+        text += sections["rewrite"]
+    documented = set(FLAG.findall(text))
+    assert [min(flag) for flag in flags_of(every_command()[name]) if not flag & documented] == []
+
+
+def test_each_documented_option_exists():
+    real = {spelling for command in every_command().values() for flag in flags_of(command) for spelling in flag}
+    assert set(FLAG.findall("".join(reference().values()))) - real <= {"-h", "--help", "--version"}
 
 
 def test_the_public_names_are_those_listed():
@@ -71,81 +109,109 @@ def test_the_public_names_are_those_listed():
     assert listed == {module.__name__: set(module.__all__) for module in (sparsify, sparsify.asp, sparsify.ops)}
 
 
-def test_the_recipe_loads(tmp_path):
-    (tmp_path / "recipe.yaml").write_text(blocks(ROOT / "docs/recipes.md", "yaml")[0])
-    assert load_recipe(tmp_path / "recipe.yaml").max_drop == 1
+def write_inputs(folder, head):
+    """The files that the examples take for granted."""
+    save_tiny(folder / "tiny", head=head, hidden=32, intermediate=64, num_hidden_layers=1, max_position_embeddings=384)
+    rows = made_up_pairs(40, seed=0)
+    write_rows(folder / "texts.jsonl", rows)
+    write_rows(folder / "dev.jsonl", [row | {"answers": row["context"].split()[:1]} for row in made_up_pairs(8, 1)])
+    (folder / "texts.txt").write_text("".join(f"{row['context']}\n" for row in rows))
+    for name, part in (("texts.csv", rows[:30]), ("dev.csv", rows[30:])):
+        lines = [f"{row['question']},{row['context']}\n" for row in part]
+        (folder / name).write_text("question,context\n" + "".join(lines))
+    torch.save(read_weights(folder / "tiny"), folder / "bert_large_qa.pt")
+    shutil.copy(folder / "tiny/config.json", folder / "bert_config.json")
+    for stem in ("new", "old"):
+        layer_file(folder, gemm(DENSE)).rename(folder / f"{stem}.json")
+        log_file(folder, *lists(["proj"], [])).rename(folder / f"{stem}.log")
+    layer_file(folder, gemm(DENSE))
+    log_file(folder, *lists(["proj"], []))
+    profile_file(folder, {"proj_myl0_1": 1})
 
 
-def pages_with(find, in_ci):
-    marks = {page: () if page.name in in_ci else pytest.mark.exhaustive for page in PAGES}
-    return [pytest.param(page, id=page.name, marks=marks[page]) for page in PAGES if find(page)]
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    return tmp_path_factory.mktemp("made")
 
 
 @pytest.fixture
-def desk(page, tmp_path, monkeypatch, trtexec_double):
-    """A working folder with the files that the examples take for granted."""
+def provide(request, made_once, tmp_path, monkeypatch, trtexec_double):
+    """Enters a working folder, and gives a function that puts there what an example reads but has not made."""
+    # `--argmax` needs a model with one output.
+    head = "token-classification" if "kernels.md" in request.node.name else "question-answering"
+    store = made_once / head
+    if not store.exists():
+        write_inputs(store, head)
     monkeypatch.chdir(tmp_path)
-    head = "token-classification" if page.name == "kernels.md" else "question-answering"
-    save_tiny(tmp_path / "tiny", head=head, max_position_embeddings=384)
-    rows = made_up_pairs(40, seed=0)
-    write_rows(tmp_path / "texts.jsonl", rows)
-    write_rows(tmp_path / "dev.jsonl", [row | {"answers": row["context"].split()[:1]} for row in made_up_pairs(8, 1)])
-    Path("texts.txt").write_text("".join(f"{row['context']}\n" for row in rows))
-    for name, part in (("texts.csv", rows[:30]), ("dev.csv", rows[30:])):
-        Path(name).write_text("question,context\n" + "".join(f"{row['question']},{row['context']}\n" for row in part))
-    torch.save(read_weights(tmp_path / "tiny"), "bert_large_qa.pt")
-    shutil.copy("tiny/config.json", "bert_config.json")
-    for stem in ("new", "old"):
-        layer_file(tmp_path, gemm(DENSE)).rename(f"{stem}.json")
-        log_file(tmp_path, *lists(["proj"], [])).rename(f"{stem}.log")
-    layer_file(tmp_path, gemm(DENSE))
-    log_file(tmp_path, *lists(["proj"], []))
-    profile_file(tmp_path, {"proj_myl0_1": 1})
+    write_inputs(tmp_path, head)
 
-    def with_the_tiny_model(path, **given):
-        recipe = load_recipe(path, **given | {"model": "tiny"})
-        return recipe.model_copy(update={"recover_steps": 2} if recipe.recover else {})
+    def make(name):
+        if not (store / name).exists():
+            function, source = MADE[name]
+            make(source)
+            getattr(sparsify, function)(store / source, store / name)
 
-    monkeypatch.setattr(runner, "load_recipe", with_the_tiny_model)
-    return tmp_path
+    def copy(*words):
+        for name in words:
+            if name in MADE and not Path(name).exists():
+                make(name)
+                copy(MADE[name][1])
+                (shutil.copytree if (store / name).is_dir() else shutil.copy)(store / name, name)
+
+    return copy
 
 
-def make_what_is_read(args):
-    """An example may start from what an earlier page made."""
-    read = {word for before, word in zip(["", *args], args, strict=False) if before != "-o"}
-    if "pruned" in read and not Path("pruned").exists():
-        sparsify.prune("tiny", "pruned")
-    for name, model in (("model.onnx", "pruned"), ("theirs.onnx", "tiny"), ("engine", "model.onnx")):
-        if name in read and not Path(name).exists():
-            make_what_is_read([model])
-            (sparsify.build if name == "engine" else sparsify.export)(model, name)
-
-
-@pytest.mark.parametrize("page", pages_with(commands, in_ci=["reports.md"]))
-def test_the_commands_run(page, cli, desk):
-    for args in commands(page):
-        if args[0] not in NOT_HERE:
-            run_example(cli, args)
-
-
-def run_example(cli, args):
+def run_command(cli, provide, args):
     args, saved = (args[:-2], args[-1]) if ">" in args else (args, None)
     args = [MODEL.sub("tiny", word) for word in args]
-    make_what_is_read(args)
+    if args[0] == "run" and "--model" not in args:
+        args += ["--model", "tiny"]
+    provide(*(word for before, word in zip(["", *args], args, strict=False) if before != "-o"))
     # Two examples on a page may be alternatives, with one output.
-    again = "-o" in args and Path(args[args.index("-o") + 1]).exists()
-    outcome = cli(*args, *["--force"] * again)
+    if "-o" in args and Path(args[args.index("-o") + 1]).exists():
+        args.append("--force")
+    outcome = cli(*args)
     # A random model's score is chance, so it may drop.
     assert outcome.code in ((0, 3) if "--max-drop" in args else (0,)), (args, outcome.err)
     if saved:
         Path(saved).write_text(outcome.out)
 
 
-@pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python"), in_ci=["kernels.md", "training.md"]))
-def test_the_python_runs(page, desk):
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_the_commands_run(page, cli, provide):
+    for args in commands(page):
+        if args[0] not in NOT_HERE:
+            run_command(cli, provide, args)
+
+
+def test_the_recipe_runs(cli, provide):
+    Path("recipe.yaml").write_text(MODEL.sub("tiny", blocks(ROOT / "docs/recipes.md", "yaml")[0]))
+    outcome = cli("run", "recipe.yaml")
+    # A random model's score is chance, so it may drop.
+    assert outcome.code == 0 or "max_drop allows" in outcome.err, outcome.err
+    assert Path("runs/recipe/eval.json").is_file()
+
+
+def calls_in(source):
+    """Each call, with the last part of its function's name."""
+    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    return [(ast.unparse(call.func).rpartition(".")[2], call) for call in calls]
+
+
+def run_python(source, provide, names):
+    if "cuda" in source and not torch.cuda.is_available():
+        pytest.skip("the example needs a GPU")
+    source = MODEL.sub("tiny", source)
+    makers = {function for function, _ in MADE.values()}
+    written = [call.args[1] for name, call in calls_in(source) if name in makers and len(call.args) > 1]
+    constants = [node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)]
+    provide(*(each for each in constants if repr(each) not in map(ast.unparse, written)))
+    exec(source, names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_runs(page, provide):
     for block in blocks(page, "python"):
-        if ".cuda()" in block and not torch.cuda.is_available():
-            pytest.skip("the example needs a GPU")
         model = transformers.AutoModelForQuestionAnswering.from_pretrained("tiny")
         given = {
             "model": model,
@@ -153,4 +219,49 @@ def test_the_python_runs(page, desk):
             "args": transformers.TrainingArguments("trained", max_steps=1, report_to=[], use_cpu=True),
             "dataset": [{"input_ids": [5, 6, 7], "start_positions": 0, "end_positions": 1}] * 2,
         }
-        exec(MODEL.sub("tiny", block), given)
+        run_python(block, provide, given)
+
+
+def public_callables():
+    """All but the errors, which are caught rather than called."""
+    found = {
+        name: getattr(module, name) for module in (sparsify, sparsify.asp, sparsify.ops) for name in module.__all__
+    }
+    errors = [name for name in found if name.endswith("Error")]
+    return {name: each for name, each in found.items() if callable(each) and name not in errors}
+
+
+PUBLIC = public_callables()
+ASP_METHODS = {
+    f"ASP.{name}": method
+    for name, method in inspect.getmembers(sparsify.asp.ASP, inspect.ismethod)
+    if not name.startswith("_")
+}
+
+
+def example_of(name):
+    text = inspect.getdoc(PUBLIC[name]).partition("\nExample:\n")[2]
+    return "".join(example.source for example in doctest.DocTestParser().get_examples(text))
+
+
+@pytest.mark.parametrize("name", PUBLIC | ASP_METHODS)
+def test_a_docstring_names_each_argument(name):
+    function = (PUBLIC | ASP_METHODS)[name]
+    assert function.__doc__
+    section = re.search(r"(?m)^Args:\n((?: .*\n?)*)", inspect.getdoc(function))
+    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^ {4}([\w*][\w*, ]*):", section[1] if section else "")))
+    assert sorted(described) == sorted(inspect.signature(function).parameters)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_docstring_has_an_example_that_calls_it_rightly(name):
+    assert re.search(rf"\b{name}[(.]", example_of(name))
+    for called, call in calls_in(example_of(name)):
+        if called == name:
+            inspect.signature(PUBLIC[name]).bind(*call.args, **{each.arg: each.value for each in call.keywords})
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in NOT_HERE])
+def test_a_docstrings_example_runs(name, provide):
+    assert example_of(name)
+    run_python(example_of(name), provide, {"sparsify": sparsify, "torch": torch})

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.faults import disk_full_at, files_under
 
-SLOW = pytest.mark.exhaustive
 KIB = 1024
 
 
@@ -17,8 +16,8 @@ KIB = 1024
         pytest.param("prune BERT --data TEXTS --samples 16", "pruned_bert", 8 * KIB, id="numpy"),
         pytest.param("prune BERT --data TEXTS --method asp --recover", "pruned_bert", 100 * KIB, id="torch"),
         pytest.param("prune ONNX", "bert_onnx", 100 * KIB, id="protobuf"),
-        pytest.param("rewrite ONNX", "bert_onnx", 100 * KIB, id="rewrite", marks=SLOW),
-        pytest.param("export BERT", "bert_onnx", 100 * KIB, id="export", marks=SLOW),
+        pytest.param("rewrite ONNX", "bert_onnx", 100 * KIB, id="rewrite"),
+        pytest.param("export BERT", "bert_onnx", 100 * KIB, id="export"),
     ],
 )
 def test_it_is_named_and_the_old_output_stays(cli, request, tmp_path, command, old, room):
@@ -34,7 +33,6 @@ def test_it_is_named_and_the_old_output_stays(cli, request, tmp_path, command, o
     assert "Free some space" in outcome.err
 
 
-@SLOW
 def test_a_failed_build_leaves_the_old_engine(cli, bert_onnx, bert_engine, tmp_path):
     engine = shutil.copytree(bert_engine, tmp_path / "engine")
     before = files_under(engine)

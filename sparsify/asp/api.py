@@ -19,9 +19,19 @@ _WEIGHTS: dict[type, Sequence[str]] = {
 
 
 class ASP:
-    """Where apex allows one model in a process, this allows any number.
+    """Prunes a model to 2:4 and keeps it so while it trains, with the calls and arguments of apex's ASP.
 
-    A call that names no `model` acts on the one initialised last.
+    Where apex allows one model in a process, this allows any number. A call that names no `model` acts on the one
+    initialised last.
+
+    Example:
+        >>> import torch, transformers
+        >>> from sparsify.asp import ASP
+        >>> model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+        >>> optimizer = torch.optim.AdamW(model.parameters())
+        >>> ASP.prune_trained_model(model, optimizer)
+        >>> model(torch.tensor([[5, 6, 7]])).last_hidden_state.square().mean().backward()
+        >>> optimizer.step()  # the weights are still 2:4
     """
 
     _models: ClassVar["weakref.WeakKeyDictionary[nn.Module, ModelState]"] = weakref.WeakKeyDictionary()
@@ -42,7 +52,20 @@ class ASP:
         *,
         save_masks: bool = True,
     ) -> None:
-        """Give the model its masks, all ones. Without `save_masks`, they stay out of its state dict."""
+        """Give the model its masks, all ones.
+
+        Args:
+            model: The model to prune. A frozen weight, or one whose shape does not fit, is skipped.
+            mask_calculator: m4n2_1d, m4n2_2d_best, m4n2_2d_greedy, or a function from a weight to its mask.
+            verbosity: How much is printed, from 0 to 3.
+            whitelist: The types of layer to prune.
+            allowed_layer_names: If given, only these modules are pruned.
+            disallowed_layer_names: Modules to leave dense.
+            allow_recompute_mask: Keep the removed weights, to restore them or to compute the masks again.
+            custom_layer_dict: More types of layer, each with the names of its weights to prune.
+            allow_permutation: Reorder the channels of a supported encoder first, so that 2:4 keeps more.
+            save_masks: Keep the masks in the model's state dict, as apex does.
+        """
         if model in cls._models:
             raise InputError("This model is already initialised for ASP.", "Call init_model_for_pruning once for it.")
         known = _WEIGHTS | dict(custom_layer_dict or {})
@@ -64,11 +87,20 @@ class ASP:
 
     @classmethod
     def already_init_asp_model(cls, model: nn.Module | None = None) -> bool:
+        """Whether `init_model_for_pruning` has been called.
+
+        Args:
+            model: The one to ask about. Default: any.
+        """
         return cls._latest is not None if model is None else model in cls._models
 
     @classmethod
     def init_optimizer_for_pruning(cls, optimizer: Any) -> None:
-        """Make each step keep the masks, for every initialised model whose weights the optimizer has."""
+        """Make each step keep the masks, for every initialised model whose weights the optimizer has.
+
+        Args:
+            optimizer: A torch optimizer, or a wrapper with a `step`, which serves the model initialised last.
+        """
         if isinstance(optimizer, torch.optim.Optimizer):
             optimizer = getattr(optimizer, "optimizer", optimizer)  # accelerate's wrapper has no hooks of its own
             trained = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
@@ -86,7 +118,11 @@ class ASP:
     @classmethod
     @torch.no_grad()
     def compute_sparse_masks(cls, model: nn.Module | None = None) -> None:
-        """Turn sparsity on, or recompute it from the dense weights."""
+        """Turn sparsity on, or recompute it from the dense weights.
+
+        Args:
+            model: Default: the one initialised last.
+        """
         model, state = cls._find(model)
         for each in state.masked:
             each.restore()
@@ -101,12 +137,21 @@ class ASP:
     @classmethod
     @torch.no_grad()
     def restore_pruned_weights(cls, model: nn.Module | None = None) -> None:
-        """Turn sparsity off. Needs `allow_recompute_mask`."""
+        """Turn sparsity off. Needs `allow_recompute_mask`.
+
+        Args:
+            model: Default: the one initialised last.
+        """
         for each in cls._find(model)[1].masked:
             each.restore()
 
     @classmethod
     def is_sparsity_enabled(cls, model: nn.Module | None = None) -> bool:
+        """Whether the masks have been computed.
+
+        Args:
+            model: Default: the one initialised last.
+        """
         if not cls.already_init_asp_model(model):
             return False
         sparse = {not each.mask.all() for each in cls._find(model)[1].masked}
@@ -116,6 +161,12 @@ class ASP:
 
     @classmethod
     def prune_trained_model(cls, model: nn.Module, optimizer: Any) -> None:
+        """Initialise the model and the optimizer, and prune.
+
+        Args:
+            model: Its Linears, 2-D convolutions and MultiheadAttentions are pruned.
+            optimizer: The one that goes on to train it.
+        """
         cls.init_model_for_pruning(model, verbosity=2, whitelist=(nn.Linear, nn.Conv2d, nn.MultiheadAttention))
         cls.init_optimizer_for_pruning(optimizer)
         cls.compute_sparse_masks(model)
@@ -124,6 +175,12 @@ class ASP:
     def set_permutation_saving_params(
         cls, allow_permutation: bool = True, save_permutation_graph: bool = False, permutation_output_dir: str = "."
     ) -> None:
+        """Turn permutation on or off for the model initialised last.
+
+        Args:
+            allow_permutation: Whether `compute_sparse_masks` reorders channels.
+            save_permutation_graph, permutation_output_dir: Accepted for apex's sake. No graph is traced or saved.
+        """
         if cls._latest is not None:
             cls._models[cls._latest].allow_permutation = allow_permutation
         if save_permutation_graph:

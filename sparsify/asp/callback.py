@@ -13,7 +13,17 @@ class ASPCallback(TrainerCallback):
     """Prunes the encoder's Linears as training begins, and keeps them 2:4. Checkpoints stay plain transformers ones.
 
     A model that is already 2:4, from `sparsify prune` or from a resumed run, keeps its weights.
-    The options are those of `ASP.init_model_for_pruning`.
+
+    Args:
+        **options: Those of `ASP.init_model_for_pruning`.
+
+    Example:
+        >>> from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
+        >>> from sparsify.asp import ASPCallback
+        >>> model = AutoModelForSequenceClassification.from_pretrained("pruned")
+        >>> dataset = [{"input_ids": [5, 6, 7], "label": 0}, {"input_ids": [7, 6, 5], "label": 1}]
+        >>> trainer = Trainer(model, TrainingArguments("trained"), train_dataset=dataset, callbacks=[ASPCallback()])
+        >>> result = trainer.train()
     """
 
     def __init__(self, **options: Any) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def digest(paths: Iterable[Path]) -> str | None:
-    """A hash of the files' names and contents, or None if there are none."""
+    """A hash of the files' names and contents, or None if there are none. Released ledgers hold these, so it stays."""
     total = hashlib.sha256()
     files = [file for file in paths if file.is_file()]
     for file in files:

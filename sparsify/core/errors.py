@@ -7,7 +7,12 @@ OUR_FAULT = "Nothing was written. `sparsify doctor` lists the library versions t
 
 
 class SparsifyError(Exception):
-    """The work failed."""
+    """The work failed. The base of sparsify's other errors; `exit_code` is that of the command.
+
+    Args:
+        cause: What went wrong.
+        fix: What to do about it.
+    """
 
     exit_code = 1
 

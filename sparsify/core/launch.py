@@ -1,4 +1,4 @@
-"""What torchrun, `accelerate launch` or mpirun tell a process about its peers."""
+"""What torchrun, `accelerate launch` or mpirun tell a process about its peers. accelerate would import torch."""
 
 import os
 

@@ -11,6 +11,6 @@ MOST_VALUES = 30_000_000
 TAKE_A_SAMPLE = "Give a sample of it: a few thousand rows are enough."
 
 
-def require_at_most(path: Path, count: int, limit: int, what: str) -> None:
+def require_data_within(path: Path, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"{path} holds more than the limit of {limit:,} {what}.", TAKE_A_SAMPLE)

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.guards import require_shallow
-from sparsify.data.limits import MOST_BYTES, MOST_ROWS, MOST_VALUES, require_at_most
+from sparsify.data.limits import MOST_BYTES, MOST_ROWS, MOST_VALUES, require_data_within
 
 _BATCH_ROWS = 8192
 _UNPACKED = "bytes when it is unpacked"
@@ -47,10 +47,10 @@ def _measured_batches(path: Path) -> list[Any]:
     _require_sound_footer(path)
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = [(group.column(at), metadata.schema.column(at)) for group in groups for at in range(group.num_columns)]
-    require_at_most(path, sum(group.num_rows for group in groups), MOST_ROWS, "rows")
-    require_at_most(path, sum(chunk.num_values for chunk, _ in chunks), MOST_VALUES, "values")
+    require_data_within(path, sum(group.num_rows for group in groups), MOST_ROWS, "rows")
+    require_data_within(path, sum(chunk.num_values for chunk, _ in chunks), MOST_VALUES, "values")
     declared = sum(max(chunk.total_uncompressed_size, chunk.num_values * column.length) for chunk, column in chunks)
-    require_at_most(path, declared, MOST_BYTES, _UNPACKED)
+    require_data_within(path, declared, MOST_BYTES, _UNPACKED)
 
     # A repeated text is stored once. Read as a dictionary, it stays so until it has been counted.
     deltas = [chunk for chunk, _ in chunks if any(name.endswith("BYTE_ARRAY") for name in chunk.encodings)]
@@ -62,7 +62,7 @@ def _measured_batches(path: Path) -> list[Any]:
         for batch in file.iter_batches(rows, use_threads=False):
             batch.validate(full=True)
             size += sum(map(_unpacked_size, batch.columns))
-            require_at_most(path, size, MOST_BYTES, _UNPACKED)
+            require_data_within(path, size, MOST_BYTES, _UNPACKED)
             batches.append(batch)
     return batches
 

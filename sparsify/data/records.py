@@ -10,7 +10,7 @@ from typing import Any
 
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.guards import require_shallow, too_deep
-from sparsify.data.limits import MOST_BYTES, MOST_ROWS, require_at_most
+from sparsify.data.limits import MOST_BYTES, MOST_ROWS, require_data_within
 
 
 def read_records(text: str, path: Path) -> list[dict[str, Any]]:
@@ -18,10 +18,10 @@ def read_records(text: str, path: Path) -> list[dict[str, Any]]:
     # In JSON Lines, a line that is a list is one text's words.
     document = _by_rows(values[0]) if len(values) == 1 else values
     rows = [_as_row(record, path) for record in islice(_records(document), MOST_ROWS + 1)]
-    require_at_most(path, max(len(values), len(rows)), MOST_ROWS, "rows")
+    require_data_within(path, max(len(values), len(rows)), MOST_ROWS, "rows")
     # SQuAD's own files hold a context once for all of its questions.
     repeated = sum(len(row["context"]) for row in rows if isinstance(row.get("context"), str))
-    require_at_most(path, repeated, MOST_BYTES, "characters, with each question's context counted")
+    require_data_within(path, repeated, MOST_BYTES, "characters, with each question's context counted")
     return rows
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sparsify.core.errors import InputError
 from sparsify.core.guards import require_readable
 from sparsify.data.delimited import read_table
-from sparsify.data.limits import MOST_BYTES, MOST_ROWS, MOST_VALUES, TAKE_A_SAMPLE, require_at_most
+from sparsify.data.limits import MOST_BYTES, MOST_ROWS, MOST_VALUES, TAKE_A_SAMPLE, require_data_within
 from sparsify.data.records import read_records
 from sparsify.data.text import read_text
 
@@ -33,14 +33,14 @@ def read_rows(path: Path, known_columns: Collection[str]) -> list[Row]:
 
             return read_parquet(path)
     text = read_text(path, _FORMATS)
-    require_at_most(path, sum(map(text.count, ",;|\t[{")), MOST_VALUES, "separators and brackets")
+    require_data_within(path, sum(map(text.count, ",;|\t[{")), MOST_VALUES, "separators and brackets")
     if _MARKUP_START.match(text):
         raise InputError(f"{path} is a web page or XML, as a failed download leaves.", _FORMATS)
     # Blank lines stand in for leading comments, so that an error's line number stays right.
     uncommented = _LEADING_COMMENTS.sub(lambda match: "\n" * match[0].count("\n"), text)
     if _JSON_START.match(uncommented):
         return read_records(uncommented, path)
-    require_at_most(path, text.count("\n"), MOST_ROWS, "lines")
+    require_data_within(path, text.count("\n"), MOST_ROWS, "lines")
     lines = text.split("\n")
     table = read_table(lines, path, known_columns)
     return [{"text": line} for line in lines] if table is None else table

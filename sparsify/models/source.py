@@ -54,8 +54,9 @@ def find_tokenizer(places: Sequence[Path], given: str | Path | None) -> Path:
         return locate_tokenizer(given)
     folders = [place for place in places if place.is_dir()]
     for file in (place for place in places if not place.is_dir()):
-        # Beside it, in a run's folder, or above a Hub repository's onnx/ folder.
-        folders += [file.parent, file.parent / "pruned", *([file.parent.parent] * (file.parent.name == "onnx"))]
+        folders += [file.parent, file.parent / "pruned"]  # the second is a run's
+        if file.parent.name == "onnx":  # as in a Hub repository
+            folders.append(file.parent.parent)
     if found := next(filter(has_tokenizer, folders), None):
         return found
     raise InputError(f"There is no tokenizer in {folders[0]}.", "Name the model's folder or Hub id with --tokenizer.")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _FETCH_AGAIN = "Download or save the checkpoint again."
 _USUAL_TYPES = "Save the model in fp32, fp16 or bf16."
+_LOAD_IT_YOURSELF = "If you trust it, load it yourself and write it with save_pretrained."
 _MOST_GROWTH = 4  # times the file's size; tied weights are stored once, and torch compresses nothing
 
 
@@ -28,7 +29,7 @@ class SafetensorsFile:
         try:
             self._file = safe_open(path, framework="np")
         except SafetensorError as error:
-            raise InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN) from error
+            raise _damaged(path, error) from error
         self.shapes = {key: tuple(self._file.get_slice(key).get_shape()) for key in self._file.offset_keys()}
         self.stored_keys = list(self.shapes)
 
@@ -60,10 +61,10 @@ class PickleFile:
         except pickle.UnpicklingError as error:
             raise InputError(
                 f"{path} is damaged, or holds more than tensors; unpickling it could run code.",
-                "If you trust it, load it yourself and write it with save_pretrained.",
+                _LOAD_IT_YOURSELF,
             ) from error
         except Exception as error:  # a cut pickle fails in many ways
-            raise InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN) from error
+            raise _damaged(path, error) from error
         state = unwrapped(content)
         if not isinstance(state, dict) or not all(isinstance(k, str) and torch.is_tensor(v) for k, v in state.items()):
             raise InputError(f"{path} is not a plain state dict.", "Write the model with save_pretrained.")
@@ -88,6 +89,10 @@ class PickleFile:
         return tensor.numpy()
 
 
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN)
+
+
 def _unzipped_size(path: Path) -> int:
     with path.open("rb") as file:
         if file.read(4) != b"PK\x03\x04":  # as torch tells its archives from its early format
@@ -96,14 +101,14 @@ def _unzipped_size(path: Path) -> int:
         with zipfile.ZipFile(path) as archive:
             return sum(entry.file_size for entry in archive.infolist())
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise InputError(f"{path} is truncated or damaged ({first_line(error)}).", _FETCH_AGAIN) from error
+        raise _damaged(path, error) from error
 
 
 def _require_proportion(path: Path, size: int) -> None:
     if size > _MOST_GROWTH * path.stat().st_size + 64 * MIB:
         raise InputError(
             f"{path} unpacks to {size:,} bytes, past the limit of {_MOST_GROWTH} times its size.",
-            "If you trust it, load it yourself and write it with save_pretrained.",
+            _LOAD_IT_YOURSELF,
         )
 
 

@@ -161,7 +161,6 @@ def test_amp(fused):
     assert not torch.equal(model[0].weight, before)
 
 
-@pytest.mark.exhaustive
 def test_ddp(tmp_path):
     launcher = ["torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
     command = [sys.executable, "-m", *launcher, "-m", "tests.support.train_with_asp", tmp_path]
