@@ -10,21 +10,13 @@ from onnx import TensorProto
 
 import sparsify
 from sparsify.graph.files import storage
+from tests.support.encoders import TEXT_INPUTS, padded_batch
 from tests.support.models import POSITIONS, read_weights, write_weights
-
-INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
-
-
-def padded_batch(batch, sequence):
-    generator = np.random.default_rng(0)
-    mask = np.arange(sequence) < generator.integers(1, sequence + 1, (batch, 1))
-    arrays = generator.integers(0, 64, (batch, sequence)), mask, generator.integers(0, 2, (batch, sequence))
-    return {name: array.astype(np.int64) for name, array in zip(INPUTS, arrays, strict=True)}
 
 
 def test_the_interface_is_the_contracts(bert_onnx):
     graph = onnx.load(bert_onnx).graph
-    assert [each.name for each in graph.input] == INPUTS
+    assert [each.name for each in graph.input] == TEXT_INPUTS
     for each in graph.input:
         assert each.type.tensor_type.elem_type == TensorProto.INT64
         assert [dim.dim_param for dim in each.type.tensor_type.shape.dim] == ["batch", "sequence"]
@@ -78,7 +70,6 @@ def test_weights_past_the_limit_go_to_external_data_that_builds(pruned_bert, tmp
     assert sparsify.build(result.output, tmp_path / "engine").plan.stat().st_size > 100_000
 
 
-@pytest.mark.exhaustive
 def test_a_dense_model_exports_with_a_note(cli, dense_bert, tmp_path):
     outcome = cli("export", dense_bert, "-o", tmp_path / "x.onnx")
     assert outcome.code == 0
@@ -97,7 +88,6 @@ def test_activations_past_fp16_fail_the_gate_and_leave_nothing(cli, bert, tmp_pa
     assert list(tmp_path.iterdir()) == [bert]
 
 
-@pytest.mark.exhaustive
 def test_the_tolerance_can_be_set(cli, pruned_bert, tmp_path):
     outcome = cli("export", pruned_bert, "-o", tmp_path / "x.onnx", "--tolerance", "1e-7")
     assert (outcome.code, "the limit is 1e-07" in outcome.err) == (3, True)

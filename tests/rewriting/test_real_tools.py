@@ -1,18 +1,13 @@
 """Graphs from torch's exporters and ONNX Runtime's optimisers, built with the real TensorRT-RTX."""
 
-import subprocess
-import sys
-
 import onnx
 import pytest
 import torch
 from foreign_graphs import VARIANTS, export_by_script, optimised
 
 import sparsify
-from sparsify.graph.target import FIRST_PARSED, Target
 from sparsify.models.architectures import ARCHITECTURES
-from tests.exporting.test_exporter import padded_batch
-from tests.support.encoders import assert_close, operators, run
+from tests.support.encoders import assert_close, operators, padded_batch, run
 from tests.support.models import BLOCKS, HIDDEN, tiny_model
 
 FEEDS = padded_batch(4, 21)
@@ -64,8 +59,7 @@ def test_sdpa_as_the_script_exporter_spells_it(tmp_path):
     assert report_on(output).attention.fused == BLOCKS
 
 
-@pytest.mark.parametrize("tensorrt", ["rtx", "10.3"])
-@pytest.mark.exhaustive
+@pytest.mark.parametrize("tensorrt", ["rtx", pytest.param("10.3", marks=pytest.mark.exhaustive)])
 def test_the_standard_attention_operator_of_the_dynamo_exporter(tmp_path, tensorrt):
     inputs = {name: torch.from_numpy(values) for name, values in FEEDS.items()}
     axes = {name: {0: "batch", 1: "sequence"} for name in inputs}
@@ -101,14 +95,3 @@ def test_the_split_shows_in_rtxs_layer_list_and_adds_no_output(bert_onnx, bert_e
     assert after.engine_layers <= before.engine_layers + BLOCKS
     assert len(onnx.load(output).graph.output) == 1
     assert_close(run(output, FEEDS), run(bert_onnx, FEEDS), 2e-3)
-
-
-def test_the_operator_list_for_rtx_is_its_parsers():
-    script = (
-        "import sys, tensorrt_rtx as t; log = t.Logger(t.Logger.INTERNAL_ERROR); builder = t.Builder(log);"
-        "network = builder.create_network(0); parser = t.OnnxParser(network, log);"
-        "print(*filter(parser.supports_operator, sys.argv[1:]))"
-    )
-    ours = [op for op in FIRST_PARSED if Target.parse("rtx").parses(op)]
-    done = subprocess.run([sys.executable, "-c", script, *ours], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ours

@@ -6,8 +6,13 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import sparsify
 
 VOCABULARY, POSITIONS = 50, 40
+TEXT_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+X = np.random.default_rng(0).normal(size=(2, 5, 32)).astype("f")
 MS = "com.microsoft"
 MASKS = ("none", "lengths", "ends-and-starts", "2d", "3d", "embedded")
 ACTIVATIONS = ("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "erf")
@@ -79,70 +84,70 @@ class Builder:
         return path
 
 
-def save_encoder(path, form):
+def save_encoder(path, spec):
     """Its inputs are `tokens`, `kinds` and `visible`, which no exporter calls them."""
-    b, width = Builder(form.opset), form.heads * form.head_size
-    x, mask = _embeddings(b, form, width)
-    for _ in range(form.blocks):
-        context = _attention(b, form, x, mask, width)
-        x = _residual(b, form, b("MatMul", context, b.random(width, width)), x, width)
-        hidden = _activation(b, form, b("MatMul", x, b.random(width, 2 * width)), 2 * width)
-        x = _residual(b, form, b("MatMul", hidden, b.random(2 * width, width)), x, width)
+    b, width = Builder(spec.opset), spec.heads * spec.head_size
+    x, mask = _embeddings(b, spec, width)
+    for _ in range(spec.blocks):
+        context = _attention(b, spec, x, mask, width)
+        x = _residual(b, spec, b("MatMul", context, b.random(width, width)), x, width)
+        hidden = _activation(b, spec, b("MatMul", x, b.random(width, 2 * width)), 2 * width)
+        x = _residual(b, spec, b("MatMul", hidden, b.random(2 * width, width)), x, width)
     return b.save(path, x)
 
 
-def _embeddings(b, form, width):
+def _embeddings(b, spec, width):
     tokens, kinds = (b.input(name, TensorProto.INT32, ["batch", "sequence"]) for name in ("tokens", "kinds"))
     shapes = {"lengths": ["batch"], "ends-and-starts": ["twice"], "3d": ["batch", "sequence", "sequence"]}
-    mask = "" if form.mask == "none" else "visible_mask" if form.mask == "3d" else "visible"
+    mask = "" if spec.mask == "none" else "visible_mask" if spec.mask == "3d" else "visible"
     if mask:
-        b.input(mask, TensorProto.INT32, shapes.get(form.mask, ["batch", "sequence"]))
+        b.input(mask, TensorProto.INT32, shapes.get(spec.mask, ["batch", "sequence"]))
     tables = [b.random(rows, width, spread=1) for rows in (VOCABULARY, POSITIONS, 2)]
     norm = b.random(width, mean=1), b.random(width)
-    embedded = [mask] * (form.mask == "embedded")
+    embedded = [mask] * (spec.mask == "embedded")
     x, index = b("EmbedLayerNormalization", tokens, kinds, *tables, *norm, *embedded, outputs=2, domain=MS)
     return x, index if embedded else mask
 
 
-def _attention(b, form, x, mask, width):
-    bias = b.random(1, form.heads, 1, 1) if form.score_bias else ""
+def _attention(b, spec, x, mask, width):
+    bias = b.random(1, spec.heads, 1, 1) if spec.score_bias else ""
     if bias:
         sequence = b("Slice", b("Shape", x), b.ints(1), b.ints(2))
         steps = b("Range", b.constant(0, np.int64), b.with_axes("Squeeze", sequence, [0]), b.constant(1, np.int64))
         slopes = b("Mul", bias, b("Cast", steps, to=TensorProto.FLOAT))
         bias = b("Expand", slopes, b("Concat", b.ints(1, 1), sequence, sequence, axis=0))
-    if form.attention == "Attention":
+    if spec.attention == "Attention":
         packed = b.random(width, 3 * width), b.random(3 * width)
-        return b("Attention", x, *packed, mask, "", bias, num_heads=form.heads, domain=MS)
-    if form.attention == "MultiHeadAttention":
+        return b("Attention", x, *packed, mask, "", bias, num_heads=spec.heads, domain=MS)
+    if spec.attention == "MultiHeadAttention":
         parts = [b("MatMul", x, b.random(width, width)) for _ in range(3)]
-        return b("MultiHeadAttention", *parts, b.random(3 * width), mask, bias, num_heads=form.heads, domain=MS)
-    q, k, v = (b("Reshape", b.linear(x, width, width), b.ints(0, 0, form.heads, -1)) for _ in range(3))
+        return b("MultiHeadAttention", *parts, b.random(3 * width), mask, bias, num_heads=spec.heads, domain=MS)
+    q, k, v = (b("Reshape", b.linear(x, width, width), b.ints(0, 0, spec.heads, -1)) for _ in range(3))
     q, k, v = (b("Transpose", each, perm=[0, 2, 1, 3]) for each in (q, k, v))
-    scores = b("FusedMatMul", q, k, transB=1, alpha=form.head_size**-0.5, domain=MS)
+    scores = b("FusedMatMul", q, k, transB=1, alpha=spec.head_size**-0.5, domain=MS)
     padding = b("Sub", b.constant(1), b("Cast", b.with_axes("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT))
     weights = b("Softmax", b("Add", scores, b("Mul", padding, b.constant(np.finfo("f").min))), axis=3)
     return b("Reshape", b("Transpose", b("MatMul", weights, v), perm=[0, 2, 1, 3]), b.ints(0, 0, width))
 
 
-def _activation(b, form, x, width):
-    if form.activation in ("BiasGelu", "FastGelu"):
-        return b(form.activation, x, b.random(width), domain=MS)
+def _activation(b, spec, x, width):
+    if spec.activation in ("BiasGelu", "FastGelu"):
+        return b(spec.activation, x, b.random(width), domain=MS)
     x = b("Add", x, b.random(width))
-    if form.activation != "erf":
-        return b(form.activation, x, domain=MS)
+    if spec.activation != "erf":
+        return b(spec.activation, x, domain=MS)
     curve = b("Add", b("Erf", b("Div", x, b.constant(2**0.5))), b.constant(1))
     return b("Mul", b("Mul", x, curve), b.constant(0.5))
 
 
-def _residual(b, form, x, skip, width):
-    if not form.fused_norms:
+def _residual(b, spec, x, skip, width):
+    if not spec.fused_norms:
         return b.spelled_norm(b("Add", b("Add", x, b.random(width)), skip), width)
     parameters = b.random(width, mean=1), b.random(width), b.random(width)
     return b("SkipLayerNormalization", x, skip, *parameters, domain=MS)
 
 
-def encoder_feeds(form):
+def encoder_feeds(spec):
     """Padded, and on the left too where the mask can say so."""
     batch, sequence, generator = 4, 19, np.random.default_rng(1)
     ends, starts = generator.integers(3, sequence + 1, batch), generator.integers(0, 3, batch)
@@ -155,7 +160,7 @@ def encoder_feeds(form):
         "embedded": {"visible": places < ends[:, None]},
     }
     feeds = {"tokens": generator.integers(VOCABULARY, size=(batch, sequence))}
-    feeds |= {"kinds": generator.integers(2, size=(batch, sequence)), **masks.get(form.mask, {})}
+    feeds |= {"kinds": generator.integers(2, size=(batch, sequence)), **masks.get(spec.mask, {})}
     return {name: values.astype(np.int32) for name, values in feeds.items()}
 
 
@@ -174,3 +179,43 @@ def operators(path):
 def assert_close(actual, expected, share):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert np.abs(actual - expected).max() <= share * np.abs(expected).max()
+
+
+def single(tmp_path, make, opset=17, rank=3):
+    b = Builder(opset)
+    return b.save(tmp_path / "x.onnx", make(b, b.input("x", TensorProto.FLOAT, ["batch", "sequence", 32])), rank), b
+
+
+def rewritten(source, **options):
+    return sparsify.rewrite(source, source.with_name("y.onnx"), **{"precision": "fp32"} | options)
+
+
+def flat(b, x):
+    return b("Reshape", x, b.ints(-1, 32))
+
+
+def as_float(b, x):
+    return b("Cast", x, to=TensorProto.FLOAT)
+
+
+def in_true_fp16(path, feeds, without_casts=False):
+    """ONNX Runtime computes fp16 in fp32, and so hides an overflow. NumPy does not."""
+    model = onnx.load(path)
+    if without_casts:  # as TensorRT 8 may run it
+        for each in model.graph.node:
+            if each.op_type == "Cast":
+                each.attribute[0].i = TensorProto.FLOAT16
+        for tensor in model.graph.initializer:
+            if tensor.data_type == TensorProto.FLOAT:
+                tensor.CopyFrom(
+                    onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("e"), tensor.name)
+                )
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(model).run(None, feeds)[0].astype("f")
+
+
+def padded_batch(batch, sequence):
+    generator = np.random.default_rng(0)
+    mask = np.arange(sequence) < generator.integers(1, sequence + 1, (batch, 1))
+    arrays = generator.integers(0, 64, (batch, sequence)), mask, generator.integers(0, 2, (batch, sequence))
+    return {name: array.astype(np.int64) for name, array in zip(TEXT_INPUTS, arrays, strict=True)}

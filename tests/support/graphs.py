@@ -49,3 +49,9 @@ def save_matmul(path, weight):
     """One fp16 Linear named `proj`, with a dynamic batch and sequence."""
     nodes = [node("MatMul", ["x", "proj.weight"], name="proj/MatMul")]
     return save_model(path, nodes, {"proj.weight": weight.T.astype(np.float16)}, dtype=TensorProto.FLOAT16)
+
+
+def external_tensor(name, location, size=(INPUTS, OUTPUTS)):
+    tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=size, data_location=TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value=location)
+    return tensor

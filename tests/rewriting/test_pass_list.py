@@ -22,7 +22,7 @@ MASKS_OF = {"Attention": MASKS, "MultiHeadAttention": [x for x in MASKS if x != 
 
 
 @st.composite
-def forms(draw):
+def specs(draw):
     attention = draw(st.sampled_from(list(MASKS_OF)))
     return EncoderSpec(
         attention=attention,
@@ -38,15 +38,15 @@ def forms(draw):
 
 @settings(max_examples=24)
 @given(
-    forms(),
+    specs(),
     st.sampled_from(["8.2", "8.5", "8.6", "9.3", "10.0", "10.16", "11.1", "rtx"]),
     st.sampled_from(["matmul", "conv"]),
     st.sampled_from(["fp32", "fp16"]),
     st.booleans(),
 )
-def test_every_pass_keeps_the_outputs(tmp_path_factory, form, tensorrt, layout, precision, split_mlp):
+def test_every_pass_keeps_the_outputs(tmp_path_factory, spec, tensorrt, layout, precision, split_mlp):
     folder = tmp_path_factory.mktemp("case")
-    source, feeds = save_encoder(folder / "x.onnx", form), encoder_feeds(form)
+    source, feeds = save_encoder(folder / "x.onnx", spec), encoder_feeds(spec)
     options = {"tensorrt": tensorrt, "layout": layout, "precision": precision, "split_mlp": split_mlp}
     result = sparsify.rewrite(source, folder / "y.onnx", **options)
     assert_close(run(result.output, feeds), run(source, feeds), 1e-4 if precision == "fp32" else 2e-2)
@@ -55,26 +55,26 @@ def test_every_pass_keeps_the_outputs(tmp_path_factory, form, tensorrt, layout, 
     assert [entry.domain for entry in model.opset_import] == [""]
     assert model.opset_import[0].version <= target.max_opset
     assert all(map(target.parses, operators(result.output)))
-    assert len(result.layers) == 6 * form.blocks
-    assert operators(result.output).count("Conv") == (4 * form.blocks if layout == "conv" else 0)
+    assert len(result.layers) == 6 * spec.blocks
+    assert operators(result.output).count("Conv") == (4 * spec.blocks if layout == "conv" else 0)
 
 
 @pytest.mark.parametrize(("attention", "mask"), [(x, mask) for x, masks in MASKS_OF.items() for mask in masks])
 def test_each_mask_form_is_unfused_exactly(tmp_path, attention, mask):
-    form = EncoderSpec(attention, mask, blocks=1)
-    source, feeds = save_encoder(tmp_path / "x.onnx", form), encoder_feeds(form)
+    spec = EncoderSpec(attention, mask, blocks=1)
+    source, feeds = save_encoder(tmp_path / "x.onnx", spec), encoder_feeds(spec)
     assert_close(
         run(sparsify.rewrite(source, tmp_path / "y.onnx", precision="fp32").output, feeds), run(source, feeds), 1e-5
     )
 
 
 @settings(max_examples=6)
-@given(forms().filter(lambda form: form.heads * form.head_size % 16 == 0), st.sampled_from(["matmul", "conv"]))
-def test_pruning_before_and_after_a_rewrite_gives_the_same_model(tmp_path_factory, form, layout):
+@given(specs().filter(lambda spec: spec.heads * spec.head_size % 16 == 0), st.sampled_from(["matmul", "conv"]))
+def test_pruning_before_and_after_a_rewrite_gives_the_same_model(tmp_path_factory, spec, layout):
     folder = tmp_path_factory.mktemp("case")
-    source, options = save_encoder(folder / "x.onnx", form), {"precision": "fp32", "layout": layout}
+    source, options = save_encoder(folder / "x.onnx", spec), {"precision": "fp32", "layout": layout}
     first = sparsify.rewrite(sparsify.prune(source, folder / "p.onnx").output, folder / "pr.onnx", **options).output
     second = sparsify.prune(sparsify.rewrite(source, folder / "r.onnx", **options).output, folder / "rp.onnx").output
     assert sparsify.check(first).ok
-    assert len(sparsify.check(second).layers) == 6 * form.blocks
-    assert_close(run(first, encoder_feeds(form)), run(second, encoder_feeds(form)), 1e-5)
+    assert len(sparsify.check(second).layers) == 6 * spec.blocks
+    assert_close(run(first, encoder_feeds(spec)), run(second, encoder_feeds(spec)), 1e-5)

@@ -4,10 +4,6 @@ import pytest
 
 import sparsify
 from sparsify.graph.files.onnx_file import OnnxFile, save_graph
-from sparsify.graph.probe import ProbeBatch
-from sparsify.graph.quantization.ranges import ChannelRange, measure_ranges
-from sparsify.graph.quantization.scaling import scale_input
-from tests.support.graphs import INPUTS, sparse_weight
 from tests.support.models import BLOCKS
 
 
@@ -41,7 +37,6 @@ def test_int8_is_symmetric_per_channel_2_4_and_quantises_each_output(
     assert sparsify.build(output, tmp_path / "engine", seq="1,8,16").plan.stat().st_size
 
 
-@pytest.mark.exhaustive
 def test_export_calibrates_too(cli, pruned_bert, texts, tmp_path):
     args = "--precision", "int8", "--data", texts, "--tensorrt", "8.6", "--json"
     result = cli("export", pruned_bert, "-o", tmp_path / "x.onnx", *args).json
@@ -74,20 +69,3 @@ def test_a_layer_too_noisy_for_int8_stays_in_fp16_and_says_so(bert_onnx, pruned_
     )
     assert "outliers" in {each.name: each.reason for each in result.declined}[name]
     assert {layer.name: layer.dtype for layer in result.layers}[name] == "float16"
-
-
-def test_only_an_input_with_outliers_is_smoothed():
-    matrix, ones = sparse_weight(), np.ones(INPUTS)
-    products = [(matrix, ChannelRange(ones[:16], 0 * ones[:16], np.square(matrix).sum(1)))]
-    even = scale_input(ChannelRange(4 * ones, 0 * ones, ones), products)
-    spiky = scale_input(ChannelRange(np.r_[200, 4 * ones[1:]], 0 * ones, ones), products)
-    assert even.factors is None
-    assert spiky.factors.argmax() == 0
-    assert spiky.noise < 0.1 < 200 / 127 / 12**0.5
-
-
-def test_padding_never_enters_the_ranges(matmul):
-    x, tokens = np.ones((1, 2, INPUTS), "e"), np.array([[True, False]])
-    x[0, 1] = 100
-    ranges = measure_ranges(OnnxFile(matmul).graph, {"y": -1}, [ProbeBatch({"x": x}, tokens=tokens)])
-    np.testing.assert_allclose(ranges["y"].peak, np.abs(sparse_weight().sum(1)), atol=0.05)

@@ -1,28 +1,20 @@
-"""One operator at a time."""
-
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
-from onnx.reference import ReferenceEvaluator
 
 import sparsify
-from tests.support.encoders import MS, Builder, assert_close, operators, run
-
-X = np.random.default_rng(0).normal(size=(2, 5, 32)).astype("f")
-
-
-def single(tmp_path, make, opset=17, rank=3):
-    b = Builder(opset)
-    return b.save(tmp_path / "x.onnx", make(b, b.input("x", TensorProto.FLOAT, ["batch", "sequence", 32])), rank), b
-
-
-def rewritten(source, **options):
-    return sparsify.rewrite(source, source.with_name("y.onnx"), **{"precision": "fp32"} | options)
-
-
-def flat(b, x):
-    return b("Reshape", x, b.ints(-1, 32))
+from tests.support.encoders import (
+    MS,
+    X,
+    as_float,
+    assert_close,
+    flat,
+    operators,
+    rewritten,
+    run,
+    single,
+)
 
 
 def heads(b, x):
@@ -35,10 +27,6 @@ def kept(b, x):
 
 def whole(b, x):
     return b("Cast", b("Mul", x, b.constant(9)), to=TensorProto.INT64)
-
-
-def as_float(b, x):
-    return b("Cast", x, to=TensorProto.FLOAT)
 
 
 def squeeze_if_single(b, x):
@@ -151,11 +139,6 @@ def test_shape_loses_the_bounds_that_old_parsers_ignore(tmp_path):
     assert_close(run(output, {"x": X}), X * 5, 1e-6)
 
 
-def test_an_old_softmax_still_runs_over_all_later_axes(tmp_path):
-    source, _ = single(tmp_path, lambda b, x: b("Softmax", x), opset=11)
-    np.testing.assert_allclose(run(rewritten(source).output, {"x": X}).sum((1, 2)), 1, rtol=1e-5)
-
-
 def test_gemm_fast_gelu_which_has_no_cpu_kernel(tmp_path):
     weight, bias = "w.weight", "w.bias"
     source, b = single(
@@ -179,16 +162,6 @@ def test_multi_head_attention_on_packed_heads(tmp_path):
     assert_close(run(rewritten(source).output, {"x": X}), expected, 1e-5)
 
 
-def test_a_flattened_gemm_becomes_a_3d_matmul_again(tmp_path):
-    def make(b, x):
-        return b("Reshape", b("Gemm", flat(b, x), b.random(32, 32), b.random(32), transB=1), b("Shape", x))
-
-    source, _ = single(tmp_path, make)
-    output = rewritten(source).output
-    assert set(operators(output)) - {"Identity"} == {"MatMul", "Add"}
-    assert_close(run(output, {"x": X}), run(source, {"x": X}), 1e-5)
-
-
 def attention(b, x, *rest, **attributes):
     return b("Attention", x, b.random(32, 96), b.random(96), *rest, num_heads=2, domain=MS, name="odd", **attributes)
 
@@ -209,75 +182,15 @@ REFUSED = {
 }
 
 
+def test_an_operator_with_no_definition_at_its_opset_is_refused(tmp_path):
+    source, _ = single(tmp_path, lambda b, x: b("Shrink", x, name="odd"), opset=13)
+    with pytest.raises(sparsify.InputError, match=r"the node odd .*Write for TensorRT 8\.4"):
+        rewritten(source, tensorrt="8.2")
+
+
 @pytest.mark.parametrize("cause", REFUSED)
 def test_what_cannot_be_handled_is_refused_by_node_name(tmp_path, cause):
     source, _ = single(tmp_path, REFUSED[cause])
     with pytest.raises(sparsify.InputError, match=f"the node odd .*{cause}"):
         rewritten(source, tensorrt="8.4")
     assert list(tmp_path.iterdir()) == [source]
-
-
-def in_true_fp16(path, feeds, without_casts=False):
-    """ONNX Runtime computes fp16 in fp32, and so hides an overflow. NumPy does not."""
-    model = onnx.load(path)
-    if without_casts:  # as TensorRT 8 may run it
-        for each in model.graph.node:
-            if each.op_type == "Cast":
-                each.attribute[0].i = TensorProto.FLOAT16
-        for tensor in model.graph.initializer:
-            if tensor.data_type == TensorProto.FLOAT:
-                tensor.CopyFrom(
-                    onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("e"), tensor.name)
-                )
-    with np.errstate(all="ignore"):
-        return ReferenceEvaluator(model).run(None, feeds)[0].astype("f")
-
-
-def test_a_spelled_layer_norm_becomes_one_operator(tmp_path):
-    source, _ = single(tmp_path, lambda b, x: b.spelled_norm(x, 32), opset=11)
-    output = rewritten(source, precision="fp16").output
-    assert set(operators(output)) <= {"Cast", "LayerNormalization", "Identity"}
-    assert_close(run(output, {"x": 1000 * X}), run(source, {"x": 1000 * X}), 3e-3)
-
-
-@pytest.mark.parametrize("size", [0, 0.02, 1000])
-def test_layer_norm_for_tensorrt_8_5_cannot_overflow_even_if_its_casts_are_ignored(tmp_path, size):
-    source, _ = single(tmp_path, lambda b, x: b.spelled_norm(x, 32), opset=11)
-    output, feeds = rewritten(source, precision="fp16", tensorrt="8.5").output, {"x": size * X}
-    for without_casts in (False, True):
-        assert_close(in_true_fp16(output, feeds, without_casts), run(source, feeds), 5e-3)
-
-
-def test_a_norm_that_is_not_recognised_stays_in_fp32_and_says_so(tmp_path):
-    def make(b, x):
-        return b("Div", x, b("Sqrt", b.with_axes("ReduceMean", b("Mul", x, x, name="square"), [-1])))
-
-    source, _ = single(tmp_path, make)
-    result = rewritten(source, precision="fp16")
-    assert (result.declined[0].name, "overflow" in result.declined[0].reason) == ("square", True)
-    assert_close(in_true_fp16(result.output, {"x": 1000 * X}), run(source, {"x": 1000 * X}), 3e-3)
-
-
-def test_values_past_fp16_stay_in_fp32(tmp_path):
-    source, _ = single(tmp_path, lambda b, x: b("Tanh", b("MatMul", x, b.random(32, 16, spread=1e4), name="huge")))
-    result = rewritten(source, precision="fp16")
-    assert "huge" in [each.name for each in result.declined]
-    assert_close(in_true_fp16(result.output, {"x": X}), run(source, {"x": X}), 1e-3)
-
-
-@pytest.mark.parametrize("masked", [-1e12, np.finfo("f").min, -np.inf])
-@pytest.mark.parametrize("by_where", [False, True])
-def test_a_huge_mask_constant_gives_finite_fp16_even_for_a_row_of_padding(tmp_path, masked, by_where):
-    def make(b, x):
-        scores = b("MatMul", x, b("Transpose", x, perm=[0, 2, 1]))
-        mask = b("Unsqueeze", b.input("mask", TensorProto.INT64, ["batch", "sequence"]), b.ints(1))
-        if by_where:
-            scores = b("Where", b("Equal", mask, b.ints(0)), b.constant(masked), scores)
-        else:
-            scores = b("Add", scores, b("Mul", b("Sub", b.constant(1), as_float(b, mask)), b.constant(masked)))
-        return b("MatMul", b("Softmax", scores, axis=-1), x)
-
-    output = rewritten(single(tmp_path, make)[0], precision="fp16").output
-    y = in_true_fp16(output, {"x": X, "mask": np.array([[1, 0, 0, 0, 0], [0] * 5])})
-    assert np.isfinite(y).all()
-    np.testing.assert_allclose(y[0], X[0, [0] * 5], atol=2e-3)

@@ -5,9 +5,17 @@ import pytest
 from onnx import TensorProto
 
 import sparsify
-from tests.exporting.test_exporter import padded_batch
-from tests.rewriting.test_operators import X, as_float, flat, rewritten, single
-from tests.support.encoders import assert_close, operators, run
+from tests.support.encoders import (
+    X,
+    as_float,
+    assert_close,
+    flat,
+    operators,
+    padded_batch,
+    rewritten,
+    run,
+    single,
+)
 
 pytestmark = pytest.mark.usefixtures("library")
 

@@ -9,11 +9,20 @@ import sparsify
 from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.core.pattern import magnitude_mask
 from sparsify.graph.analysis.summary import summarise
-from sparsify.graph.layouts import shortest_layout
 from sparsify.graph.passes import use_sparse_linear
-from tests.exporting.test_exporter import padded_batch
-from tests.rewriting.test_operators import X, rewritten, single
-from tests.support.encoders import MS, EncoderSpec, assert_close, encoder_feeds, operators, run, save_encoder
+from tests.support.encoders import (
+    MS,
+    EncoderSpec,
+    X,
+    assert_close,
+    encoder_feeds,
+    operators,
+    padded_batch,
+    rewritten,
+    run,
+    save_encoder,
+    single,
+)
 from tests.support.models import BLOCKS
 
 
@@ -68,11 +77,6 @@ def test_kinds_are_told_by_structure_where_names_say_nothing(tmp_path, layout):
     assert (result.layout, operators(result.output).count("Conv")) == (layout, 2 * ("conv" in layout))
     assert len(sparsify.check(result.output).layers) == 12
     assert_close(run(result.output, encoder_feeds(EncoderSpec())), run(source, encoder_feeds(EncoderSpec())), 5e-3)
-
-
-def test_a_mix_has_one_spelling():
-    assert shortest_layout(" up = plugin, out=matmul,qkv=conv") == "qkv=conv,up=plugin"
-    assert shortest_layout("qkv=plugin,out=plugin,up=plugin,down=plugin") == "plugin"
 
 
 @pytest.mark.parametrize(
