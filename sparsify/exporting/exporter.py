@@ -13,6 +13,8 @@ from sparsify.graph.files.onnx_file import MAX_SEQUENCE_KEY
 from sparsify.models.checkpoint import open_checkpoint
 from sparsify.rewriting.writer import GraphWriter, RewriteResult
 
+_TRACERS = ("torch", "transformers", "onnxscript")
+
 
 @dataclass(frozen=True)
 class ExportResult(RewriteResult):
@@ -78,11 +80,11 @@ def export(
             tokenizer = checkpoint.tokenizer_folder
             text = text_batches(graph, writer.examples, options, tokenizer, samples.longest, task, trust_remote_code)
         written = writer.write(graph, text, {MAX_SEQUENCE_KEY: str(samples.longest)}, modules={})
-        interface = {"inputs": samples.names, "outputs": [each.name for each in graph.outputs]}
+        inputs, outputs = samples.names, [each.name for each in graph.outputs]
         del graph
         gc.collect()  # the gates load the weights again
         with step("Checking the export against torch"):
             layers, parity = gates.pass_gates(staged, reference, precision, options.tolerance)
-        result = ExportResult(**vars(replace(written, layers=layers, parity=parity)), **interface)
-        writer.record(result, "export", checkpoint.source, ["torch", "transformers", "onnxscript"], **interface)
+        result = ExportResult(**vars(replace(written, layers=layers, parity=parity)), inputs=inputs, outputs=outputs)
+        writer.record(result, "export", checkpoint.source, _TRACERS, inputs=inputs, outputs=outputs)
     return result

@@ -14,7 +14,8 @@ def nested_nodes(nodes: Iterable[onnx.NodeProto], depth: int = 0) -> Iterator[tu
 
 def model_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """Those of its functions too."""
-    return [node for body in (model.graph, *model.functions) for node, _ in nested_nodes(body.node)]
+    bodies = [model.graph.node, *(function.node for function in model.functions)]
+    return [node for body in bodies for node, _ in nested_nodes(body)]
 
 
 def model_graphs(model: onnx.ModelProto) -> list[onnx.GraphProto]:
