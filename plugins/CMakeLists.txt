@@ -8,6 +8,7 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(HOME_IN_WHEEL sparsify/native/lib)
 install(DIRECTORY common cuda linear tensorrt DESTINATION sparsify/native/src)
+install(DIRECTORY ../recipes DESTINATION sparsify)
 
 include(CheckLanguage)
 check_language(CXX)

@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pyarrow
@@ -15,19 +16,13 @@ import sparsify
 from sparsify import InputError
 from sparsify.data.examples import Columns, read_examples
 from sparsify.models.checkpoint import open_checkpoint
-from sparsify.models.tasks.labels import read_labels
-from sparsify.models.tasks.task import Task, read_task
+from sparsify.models.tasks import TASKS, read_task
+from sparsify.pipeline.flat_yaml import to_yaml
 from sparsify.pipeline.ledger import Ledger
-from sparsify.pipeline.recipe import Recipe, load_recipe
+from sparsify.pipeline.recipe import OPTIONS, Recipe, load_recipe
 from tests.support.graphs import make_model, node
 
 COLUMNS = ["text", "label", "question", "context", "answers", "tokens", "tags", "sentence1", "sentence2", "score"]
-TASKS = [
-    Task("encoder"),
-    Task("question-answering"),
-    Task("token-classification", ["O", "a"]),
-    *(Task("classification", ["a", "1"], output) for output in ("choice", "multi-label", "score")),
-]
 AWKWARD = [*"\n\n\r\t ,;|\"'[]{}:\\#-.\0\ufeff\xa0\x85é²٣", "a", "0", "1", "-1", "1e999", "nan", "9" * 5000, "```"]
 
 
@@ -71,7 +66,7 @@ DATA = st.one_of(
 )
 YAML_WORDS = ["&a", "*a", "!!", "<<", "? ", ": ", "- ", "=", "~", "%", "---", "null", "yes", "0x_", "2024-13-01", "rtx"]
 RECIPE_LINES = st.tuples(
-    st.sampled_from([*Recipe.model_fields, "schema"]).map("{}: ".format) | spliced(*YAML_WORDS, most=3),
+    st.sampled_from([*Recipe.model_fields, *OPTIONS, "schema"]).map("{}: ".format) | spliced(*YAML_WORDS, most=3),
     spliced(*YAML_WORDS, most=4) | json_values("a").map(json.dumps),
 ).map("".join)
 RECIPES = st.lists(RECIPE_LINES, max_size=2).map(lambda lines: "\n".join(["model: a", *lines]).encode())
@@ -97,14 +92,14 @@ def use_data(path):
     assert examples
     for example in examples:
         assert all(isinstance(word, str) for word in example.text)
-    for task in TASKS:
+    for task, labels in product(TASKS, (["O", "a"], ["a", "1"])):
         with suppress(InputError):
-            assert read_labels(task, examples).keys() <= {example.row for example in examples}
+            assert task(labels).read_labels(examples).keys() <= {example.row for example in examples}
 
 
 def use_recipe(path):
     recipe = load_recipe(path)
-    path.write_text(recipe.to_yaml(), encoding="utf-8")
+    path.write_text(to_yaml(recipe.model_dump(mode="json")), encoding="utf-8")
     try:
         assert load_recipe(path) == recipe
     except InputError as error:
@@ -114,7 +109,7 @@ def use_recipe(path):
 def use_ledger(path):
     output = path.with_name("output")
     output.write_text("old")
-    Ledger(path.parent, "model", {}, force=False).ensure("prune", {"a": 1}, lambda: [output], lambda: output.unlink())
+    Ledger(path.parent, "model", {}, force=False).ensure("prune", {"a": 1}, lambda: [output], output.unlink, {})
     assert not output.exists(), "no made-up ledger vouches for the old output"
 
 
@@ -160,7 +155,7 @@ def test_a_models_settings_fail_only_with_a_cause_and_a_fix(bert, count):
         try:
             checkpoint = open_checkpoint(bert)
             assert checkpoint.matrices
-            read_task(bert, checkpoint.config, checkpoint.head)
+            read_task(checkpoint.head, bert, checkpoint.config)
         except InputError as error:
             assert error.fix
 

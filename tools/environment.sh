@@ -6,6 +6,7 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 fi
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
 source .venv/bin/activate
+unset PYTHONDONTWRITEBYTECODE # with --no-compile below, every process would compile torch again
 stamp=".venv/installed-$1"
 recipe="$(cat pyproject.toml plugins/CMakeLists.txt plugins/{common,cpu,cuda,linear}/* | cksum)"
 if [ ! -f "$stamp" ] || [ "$(cat "$stamp")" != "$recipe" ]; then

@@ -10,9 +10,8 @@ from sparsify.core.manifest import Result
 from sparsify.core.options import takes
 from sparsify.core.outputs import absolute
 from sparsify.core.pattern import judge
-from sparsify.core.selection import Selection
 from sparsify.models.source import is_onnx
-from sparsify.reporting.sparse_layers import read_verdicts
+from sparsify.reporting.sparse_layers import read_selection
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def check(model: str | Path, **given: Any) -> CheckResult:
         linears, skipped = find_linears(OnnxFile(absolute(model)).graph)
     else:
         linears, skipped = _checkpoint_linears(model, options), []
-    selection = Selection(options, read_verdicts(absolute(options.only_sparse_in)) if options.only_sparse_in else None)
+    selection = read_selection(options)
     selection.require_matches(linear.name for linear in linears)
     layers = []
     for linear in linears:

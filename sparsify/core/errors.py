@@ -50,12 +50,6 @@ def require_choice(what: str, value: str, choices: Collection[str]) -> None:
         raise InputError(f"Unknown {what} {value!r}.", f"{suggestion(value, choices)}Use one of: {', '.join(choices)}.")
 
 
-def require_positive(flag: str, value: float | None) -> None:
-    """None stands for an option that was left out."""
-    if value is not None and not 0 < value < float("inf"):
-        raise InputError(f"{flag} cannot be {value}.", "Give a positive number.")
-
-
 def first_line(error: BaseException) -> str:
     """A library's message, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()

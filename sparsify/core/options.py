@@ -66,6 +66,11 @@ class Options:
 
         return [Option(x.name, x.type, x.default, heading(x.name), **x.metadata) for x in dataclasses.fields(cls)]
 
+    def changed_besides(self, known: Collection[str]) -> dict[str, Any]:
+        """For a hash that users have stored: a later option enters it only where it changes the output."""
+        later = [each for each in self.declared() if each.shapes_output and each.name not in known]
+        return {each.name: value for each in later if (value := getattr(self, each.name)) != each.default}
+
     def for_manifest(self) -> dict[str, Any]:
         """A subclass adds what schema 1 spells in another way."""
         return {each.name: getattr(self, each.name) for each in self.declared()}

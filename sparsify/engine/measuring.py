@@ -91,10 +91,8 @@ def _resized(sample: Arrays, shapes: Shapes) -> Arrays:
 
 
 def _expected_outputs(job: Job, feeds: Arrays, distinct_rows: int) -> Arrays:
-    # The types that ml_dtypes adds to NumPy, which are of kind V, have to be widened on a CPU.
-    widen = any(np.dtype(each.dtype).kind == "V" for each in job.precisions)
     try:
-        session = open_session(job.onnx, widen)
+        session = open_session(job.onnx, job.precisions)
         names = [output.name for output in session.get_outputs()]
         batches = [each.shape[0] if each.shape else 0 for each in (*session.get_inputs(), *session.get_outputs())]
         # A large batch takes a CPU minutes, and its rows only repeat.

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from sparsify.core.errors import InputError, SparsifyError, first_line
+from sparsify.core.precision import precisions_of
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
 from sparsify.graph.analysis.inputs import TextInputs
@@ -52,12 +53,12 @@ class OnnxSubject:
         self._path, self._pad_id = path, pad_id
         file = OnnxFile(path)
         self._inputs, positions = TextInputs(file.graph), file.max_sequence
-        bf16 = any(linear.dtype == "bfloat16" for linear in find_linears(file.graph)[0])
+        precisions = precisions_of({linear.dtype for linear in find_linears(file.graph)[0]})
         del file
-        if bf16:
-            log.warning("ONNX Runtime has no bf16 on a CPU, so %s runs in fp32 with its bf16 weights.", path.name)
+        for name in (each.name for each in precisions if not each.runs_on_cpu):
+            log.warning("ONNX Runtime has no %s on a CPU, so %s runs in fp32 with those weights.", name, path.name)
         try:
-            self._session = open_session(path, bf16)
+            self._session = open_session(path, precisions)
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"ONNX Runtime cannot load {path} ({first_line(error)}).", "Export it again.") from error
         shapes = {output.name: output.shape for output in self._session.get_outputs()}

@@ -51,7 +51,7 @@ def _require_same_linears(path: Path, reference: Reference) -> list[Linear]:
 def _require_parity(path: Path, reference: Reference, precision: Precision, tolerance: float) -> Parity:
     """Finite everywhere, and equal to torch on every row that has a token."""
     try:
-        session = open_session(path, not precision.runs_on_cpu)
+        session = open_session(path, [precision])
         produced = [session.run(reference.outputs, batch.inputs) for batch in reference.batches]
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise GateError(f"ONNX Runtime cannot run the export ({first_line(error)}).", OUR_FAULT) from error

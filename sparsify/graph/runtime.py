@@ -4,7 +4,7 @@ It has no bf16 there, so such a model runs with its rounded weights in fp32.
 """
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, numpy_helper
 
+from sparsify.core.precision import Precision
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.files.protos import model_graphs, model_nodes, model_tensors
 from sparsify.graph.files.storage import DetachedModel
@@ -20,9 +21,9 @@ from sparsify.graph.types import BFLOAT16, FLOAT32
 Feeds = Mapping[str, np.ndarray]
 
 
-def open_session(path: Path, bf16: bool) -> onnxruntime.InferenceSession:
+def open_session(path: Path, precisions: Iterable[Precision]) -> onnxruntime.InferenceSession:
     with tempfile.TemporaryDirectory() as scratch:
-        if bf16:
+        if not all(each.runs_on_cpu for each in precisions):
             file = OnnxFile(path)
             path = Path(scratch, path.name)
             _widen_bf16(file.inlined)

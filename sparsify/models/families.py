@@ -23,6 +23,7 @@ class Family:
     lm_head: str
     permutable: tuple[ChannelSet, ...] = ()
     token_types: bool = False  # whether its tokenizers give `token_type_ids`
+    classifies_pooled: bool = False  # whether its head for texts is one Linear after the pooler
     positions_follow_padding: bool = False  # whether position ids start after the padding id
     takes_additive_mask: bool = False  # whether a 4-D mask of the padding can stand for the mask that it would make
 
@@ -35,7 +36,7 @@ def _six_linears(query: str, key: str, value: str, output: str, up: str, down: s
 
 
 _MLP = ("intermediate.dense", "output.dense")
-_BERT = Family(
+_BERT_LIKE = Family(
     class_prefix="Bert",
     base="bert",
     blocks="encoder.layer",
@@ -47,8 +48,14 @@ _BERT = Family(
     token_types=True,
     takes_additive_mask=True,
 )
+_BERT = replace(_BERT_LIKE, classifies_pooled=True)
 _ROBERTA = replace(
-    _BERT, class_prefix="Roberta", base="roberta", lm_head="lm_head", token_types=False, positions_follow_padding=True
+    _BERT_LIKE,
+    class_prefix="Roberta",
+    base="roberta",
+    lm_head="lm_head",
+    token_types=False,
+    positions_follow_padding=True,
 )
 
 FAMILIES = {
@@ -56,7 +63,7 @@ FAMILIES = {
     "roberta": _ROBERTA,
     "xlm-roberta": replace(_ROBERTA, class_prefix="XLMRoberta"),
     "distilbert": replace(
-        _BERT,
+        _BERT_LIKE,
         class_prefix="DistilBert",
         base="distilbert",
         blocks="transformer.layer",
@@ -66,7 +73,7 @@ FAMILIES = {
         lm_head="vocab_transform",
         token_types=False,
     ),
-    "electra": replace(_BERT, class_prefix="Electra", base="electra", lm_head="generator_predictions"),
+    "electra": replace(_BERT_LIKE, class_prefix="Electra", base="electra", lm_head="generator_predictions"),
     "mpnet": replace(
         _ROBERTA,
         class_prefix="MPNet",

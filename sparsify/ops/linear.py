@@ -8,6 +8,7 @@ import torch
 
 from sparsify.core.errors import InputError, require_choice
 from sparsify.core.layers import Skipped
+from sparsify.core.options import texts
 from sparsify.core.pattern import judge
 from sparsify.core.selection import LayerOptions, Selection
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
@@ -152,7 +153,7 @@ def swap_linears(
         >>> swap = sparsify.ops.swap_linears(AutoModel.from_pretrained("pruned").half().cuda())  # doctest: +SKIP
     """
     linears = {name: each for name, each in model.named_modules() if name and isinstance(each, torch.nn.Linear)}
-    selection = Selection(LayerOptions(exclude=exclude))
+    selection = Selection(LayerOptions(exclude=texts("exclude", exclude)))
     selection.require_matches(linears)
     reasons = {
         name: _refusal(each) or selection.skip_reason(name, "encoder", (each.out_features, each.in_features))

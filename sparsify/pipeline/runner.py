@@ -73,7 +73,7 @@ def run(
     settings = load_recipe(path, model=model, data=data, eval_data=eval_data)
     folder = absolute(output or settings.output or Path("runs") / path.stem)
     if settings.eval_data:  # a mistake in it must not wait for the pruning
-        EvalOptions(**settings.arguments(EvalOptions) | {"data": settings.eval_data}).read_examples()
+        EvalOptions(data=settings.eval_data, **settings.arguments(EvalOptions, without=["data"])).read_examples()
     checkpoint = open_checkpoint(settings.model, settings["revision"], settings["config"], settings["tokenizer"])
     protect_inputs(folder, checkpoint.paths)
     named = [settings.eval_data, *(settings[key] for key, each in OPTIONS.items() if each.is_path)]
@@ -85,8 +85,9 @@ def run(
         choose_backend(settings["backend"])
     except UnavailableError as error:
         log.warning("The run will stop after the export. %s", error)
-    tensorrt = settings["tensorrt"] or _open_target(settings["backend"], folder)
-    graph, reasons = ExportOptions(**export_arguments(settings) | {"tensorrt": tensorrt}).settled()
+    given = export_arguments(settings)
+    given["tensorrt"] = given["tensorrt"] or _open_target(settings["backend"], folder)
+    graph, reasons = ExportOptions(**given).settled()
     chosen = {"tensorrt": graph.tensorrt, "layout": graph.layout, "pack_qkv": graph.pack_qkv}
     settings = settings.model_copy(update={"output": str(folder), **chosen})
     for reason in reasons:

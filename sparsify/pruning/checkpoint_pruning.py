@@ -2,22 +2,20 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from sparsify.core.digests import digest, digest_text
 from sparsify.core.errors import OUR_FAULT, GateError
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.pattern import judge
 from sparsify.core.progress import log, step
 from sparsify.core.selection import Selection
-from sparsify.core.version import __version__
 from sparsify.data.encoding import text_encoder
-from sparsify.data.examples import Example, data_path
+from sparsify.data.examples import Example
 from sparsify.evaluation.drift import Drift, drift_between, take_snapshot
 from sparsify.models.checkpoint import Checkpoint, role_of
 from sparsify.models.loading import load_model, task_of
@@ -32,7 +30,7 @@ from sparsify.pruning.options import PruneOptions
 from sparsify.pruning.planning import plan
 from sparsify.pruning.recovery.distillation import Distiller
 from sparsify.pruning.recovery.processes import Processes
-from sparsify.pruning.recovery.resume import ResumeFolder
+from sparsify.pruning.recovery.resume import ResumeFolder, fingerprint
 from sparsify.pruning.recovery.training import Recovery, recover
 
 
@@ -109,7 +107,7 @@ class CheckpointPruning:
         return facts, corpus.used if corpus else None, recovery
 
     def _resumable(self, one_shot: Callable[[], OneShot], model: Any) -> OneShot:
-        self.resume = ResumeFolder(self.output, self._fingerprint())
+        self.resume = ResumeFolder(self.output, fingerprint(self.checkpoint.all_files, self.options, self.selection))
         if saved := self.resume.load("one-shot"):
             log.info("Resuming from %s.", self.resume.path)
             model.load_state_dict(saved["weights"])
@@ -129,11 +127,6 @@ class CheckpointPruning:
         )
         corpus = make_corpus(examples, task, encoder, options, embeddings)
         return Calibration(network, task, corpus.calibration, corpus.probe, options.seed), corpus
-
-    def _fingerprint(self) -> str:
-        files = [*self.checkpoint.all_files, data_path(str(self.options.data))]
-        options = replace(self.options, device="auto")  # the work can go on on another
-        return digest_text(repr([__version__, digest(files), options, self.selection.verdicts]))
 
     def _verified(self, name: str, model: Any) -> Linear:
         weight = model.get_submodule(name).weight

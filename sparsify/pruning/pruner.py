@@ -17,7 +17,7 @@ from sparsify.data.examples import data_path
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
 from sparsify.models.source import is_onnx
 from sparsify.pruning.options import PruneOptions
-from sparsify.reporting.sparse_layers import read_verdicts
+from sparsify.reporting.sparse_layers import read_selection
 
 if TYPE_CHECKING:
     from sparsify.evaluation.drift import Drift
@@ -75,7 +75,7 @@ def prune(
         >>> names = [layer.name for layer in result.layers]
     """
     options = PruneOptions(**given)
-    selection = Selection(options, read_verdicts(absolute(options.only_sparse_in)) if options.only_sparse_in else None)
+    selection = read_selection(options)
     if launched_processes() > 1 and not options.recover:
         raise InputError("Only --recover can use several processes.", "Add it, or start one process.")
     output = absolute(output)
@@ -124,7 +124,6 @@ def _prune_onnx(source: Path, output: Path, options: PruneOptions, selection: Se
             "For the rest, prune the checkpoint that it was exported from.",
         )
     from sparsify.graph.files.onnx_file import OnnxFile, onnx_files, require_free_onnx
-    from sparsify.graph.files.storage import write_model
     from sparsify.pruning.graph_pruning import GraphPruning
 
     with step(f"Reading {source.name}"):
@@ -133,7 +132,7 @@ def _prune_onnx(source: Path, output: Path, options: PruneOptions, selection: Se
     _, weights, manifest = onnx_files(output)
     pruning = GraphPruning(file, selection)
     with staged_files(output, [weights, manifest]) as folder, step("Pruning"):
-        write_model(pruning.run(), folder / output.name)
+        pruning.run().save(folder / output.name)
         layers, skipped = pruning.layers, pruning.skipped
         write_manifest(
             folder / manifest.name,

@@ -5,11 +5,17 @@ from pathlib import Path
 
 from sparsify.core.errors import InputError, first_line, require_choice
 from sparsify.core.manifest import SCHEMA, require_known_schema
+from sparsify.core.outputs import absolute
+from sparsify.core.selection import LayerOptions, Selection
 from sparsify.reporting.readers.json_files import join_json
 from sparsify.reporting.readers.text import clean_lines
 from sparsify.reporting.verdicts import VERDICTS
 
 _HOW = "Save one with `sparsify report BUILD --json > report.json`."
+
+
+def read_selection(options: LayerOptions) -> Selection:
+    return Selection(options, read_verdicts(absolute(options.only_sparse_in)) if options.only_sparse_in else None)
 
 
 def read_verdicts(path: Path) -> dict[str, str]:

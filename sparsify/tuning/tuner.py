@@ -107,10 +107,7 @@ def _key(backend: Backend, job: Job) -> str:
     """All that the builds depend on. Stored folders hold it, so it keeps its form for the options that they know."""
     facts: list[Any] = [__version__, digest(job.graph.paths), backend.name, backend.version, machine.find_gpus()[:1]]
     facts += [job.profile, job.options.extra_args, job.options.tolerance, digest([plugin_library()])]
-    for each in job.options.declared():
-        value = getattr(job.options, each.name)
-        if each.shapes_output and each.name not in _ALWAYS_IN_KEY and value != each.default:
-            facts.append({each.name: value})
+    facts += job.options.changed_besides(_ALWAYS_IN_KEY).items()
     return digest_text(to_json(facts))
 
 

@@ -57,6 +57,27 @@ def test_a_changed_option_still_makes_its_stage_stale(line, stage, cli, released
     assert outcome.code == 2 and f"{stage} stage" in outcome.err.partition("error:")[2]
 
 
+def test_an_interrupted_recovery_goes_on(cli, released):
+    outcome = cli(
+        *[
+            "prune",
+            "model",
+            "-o",
+            "recovered",
+            "--data",
+            "texts.jsonl",
+            "--exclude",
+            "key",
+            "--recover",
+            "--recover-steps",
+            "4",
+            "--json",
+        ]
+    )
+    assert (outcome.json["recovery"]["resumed_at"], outcome.json["recovery"]["steps"]) == (2, 4)
+    assert not list(released.glob("recovered.resume-*"))
+
+
 def test_force_redoes_only_the_stale_stage(cli, released):
     with Path("recipe.yaml").open("a") as recipe:
         print("batch: [1, 2, 4]", file=recipe)

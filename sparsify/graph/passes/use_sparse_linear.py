@@ -29,6 +29,7 @@ from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 
 # Protobuf stops at 2 GiB, and TensorRT's parser is not known to read an attribute from external data.
 MOST_BYTES = 1_900_000_000
+_STAYS_OFF = "stays off the plugin: "
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,11 @@ def use_sparse_linear(edit: Editor, kinds: Collection[str]) -> None:
     groups: dict[tuple[object, ...], list[_Layer]] = defaultdict(list)
     for layer in layers:
         if reason := _refusal(layer, is_int8):
-            edit.decline(layer.name, f"stays off the plugin: {reason}")
+            edit.decline(layer.name, _STAYS_OFF + reason)
         else:
             groups[id(layer.input), layer.matrix.shape, layer.steps and layer.steps.input.item()].append(layer)
     if not groups:
-        why = edit.declined[0].reason.rpartition("plugin: ")[2] if edit.declined else "the encoder has none"
+        why = edit.declined[0].reason.removeprefix(_STAYS_OFF) if edit.declined else "the encoder has none"
         raise InputError(f"No projection can go onto the plugin: {why}.", "Prune first, or use another layout.")
     if (size := sum(each.matrix.size * each.bias.itemsize for group in groups.values() for each in group)) > MOST_BYTES:
         raise InputError(
@@ -82,7 +83,7 @@ def _layers(edit: Editor, kinds: Collection[str]) -> Iterator[_Layer]:
         if role != "encoder" or kind_of.get(id(node)) not in kinds:
             continue
         if len(use.tensor.outputs) > 1:
-            edit.decline(name, "stays off the plugin: its weight is shared, and each call would hold a copy")
+            edit.decline(name, _STAYS_OFF + "its weight is shared, and each call would hold a copy")
         elif (each := plain.get(id(node))) and node.op != "Conv":
             yield _Layer(name, node, each.input, each.matrix, _bias(each.bias, each.matrix), each.output)
         elif rounded := quantised_product(edit, constants, node):
@@ -90,7 +91,7 @@ def _layers(edit: Editor, kinds: Collection[str]) -> Iterator[_Layer]:
             x, y = rounded.before.levels, rounded.after.levels
             yield _Layer(name, node, x, rounded.matrix, _bias(bias, rounded.steps), y, steps)
         else:
-            edit.decline(name, "stays off the plugin: it is not a plain MatMul, or one quantised on every side")
+            edit.decline(name, _STAYS_OFF + "it is not a plain MatMul, or one quantised on every side")
 
 
 def _bias(bias: gs.Constant | None, like: np.ndarray) -> np.ndarray:

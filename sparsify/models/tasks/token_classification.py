@@ -26,8 +26,8 @@ class TokenClassification(Task):
 
     @classmethod
     def is_likely(cls, family: Family, keys: Collection[str]) -> bool:
-        # BERT's classifier reads the pooler if it labels texts, and needs none if it labels tokens.
-        return has_lone_classifier(keys) and not (family.base == "bert" and holds(keys, "bert.pooler.", "pooler."))
+        labels_texts = family.classifies_pooled and holds(keys, f"{family.base}.pooler.", "pooler.")
+        return has_lone_classifier(keys) and not labels_texts
 
     @classmethod
     def find_outputs(cls, shapes: GraphShapes, vocabulary: int) -> dict[str, str] | None:

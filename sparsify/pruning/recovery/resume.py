@@ -1,22 +1,44 @@
 """The state that an interrupted recovery leaves beside its output."""
 
 import shutil
+from collections.abc import Iterable
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from sparsify.core.digests import digest, digest_text
 from sparsify.core.errors import first_line
 from sparsify.core.manifest import SCHEMA
 from sparsify.core.outputs import os_errors, staged_files
 from sparsify.core.progress import log
+from sparsify.core.selection import Selection
+from sparsify.core.version import __version__
+from sparsify.data.examples import data_path
+from sparsify.pruning.options import PruneOptions
 
 _PARTS = ("one-shot", "progress")
+# Stored folders are named after these, in this order.
+_IN_FINGERPRINT = (
+    *("method", "data", "columns", "tokenizer", "samples", "max_length", "include", "exclude", "only_sparse_in"),
+    *("permute", "sensitivity", "keep_dense", "recover", "recover_steps", "recover_minutes", "seed"),
+    *("revision", "config"),
+)
+
+
+def fingerprint(model_files: Iterable[Path], options: PruneOptions, selection: Selection) -> str:
+    """Stands for everything that the result depends on."""
+    facts = {name: getattr(options, name) for name in _IN_FINGERPRINT}
+    facts["columns"], facts["only_sparse_in"] = astuple(options.columns), selection.verdicts
+    facts["include"], facts["exclude"] = list(options.include), list(options.exclude)
+    later = options.changed_besides([*facts, "text_column", "pair_column"])
+    files = [*model_files, data_path(str(options.data))]
+    return digest_text(repr([__version__, digest(files), tuple(facts.values()), *later.items()]))
 
 
 class ResumeFolder:
     def __init__(self, output: Path, fingerprint: str) -> None:
-        """`fingerprint` stands for everything that the result depends on."""
         self._fingerprint = fingerprint
         # Named after it, so that an attempt with other options does not destroy this one's hours of work.
         self.path = output.with_name(f"{output.name}.resume-{fingerprint[:8]}")
