@@ -70,30 +70,49 @@ class TextEncoder:
         texts = [list(example.text) if words else example.text for example in examples]
         pairs = [example.pair.split() if words else example.pair for example in examples if example.pair is not None]
         options: dict[str, Any] = {"truncation": True, "max_length": self.max_length, "is_split_into_words": words}
-        if self._has_windows(examples[0]):
-            options |= {"truncation": "only_second", "stride": min(_WINDOW_OVERLAP, self.max_length // 3)}
-            texts = self._shortened(texts, words)
         apart = self.layout.pairs == "apart" or not pairs
         try:
             with quiet_transformers():
+                if self._has_windows(examples[0]):
+                    options |= {"truncation": "only_second", "stride": min(_WINDOW_OVERLAP, self.max_length // 3)}
+                    texts = self._short_questions(texts)
+                else:
+                    texts, pairs = (self._without_excess(side) for side in (texts, pairs))
                 calls = [(side,) for side in (texts, pairs) if side] if apart else [(texts, pairs)]
                 sides = [self.tokenizer(*call, **options).encodings for call in calls]
         except Exception as error:  # tokenizers raises a bare Exception
             raise InputError(f"The tokenizer failed ({first_line(error)}).", "Check it, and --max-length.") from error
         return [list(encodings) for encodings in zip(*sides, strict=True)]
 
-    def _shortened(self, questions: list[Any], words: bool) -> list[Any]:
+    def _short_questions(self, questions: list[Any]) -> list[Any]:
         """A question must leave room for its context."""
         limit = self.max_length // 3
-        encodings = self.tokenizer(
-            questions, add_special_tokens=False, truncation=True, max_length=limit, is_split_into_words=words
-        ).encodings
-        if long := sum(bool(encoding.overflowing) for encoding in encodings):
+        short = [self._cut(question, limit) for question in questions]
+        if long := sum(each != question for each, question in zip(short, questions, strict=True)):
             log.warning("%d questions are longer than %d tokens, and are cut.", long, limit)
-        return [
-            question[: each.word_ids[-1] if words else each.offsets[-1][1]] if each.overflowing else question
-            for question, each in zip(questions, encodings, strict=True)
-        ]
+        return short
+
+    def _without_excess(self, texts: list[Any]) -> list[Any]:
+        """The tokenizer keeps all that it cuts off, and for a pair, each piece of one text with each of the other."""
+        limit = self.max_length + self.max_length // 4  # so that it still has something to cut, and says so
+        return [self._cut(text, limit) if len(text) > limit else text for text in texts]
+
+    def _cut(self, text: Any, limit: int) -> Any:
+        """The part of a text, or of a list of words, that the tokenizer would keep. It reads little of the rest."""
+        words, from_end = isinstance(text, list), self.tokenizer.truncation_side == "left"
+        options = {"add_special_tokens": False, "truncation": True, "max_length": limit, "is_split_into_words": words}
+        size = 8 * limit
+        while True:
+            part = text[-size:] if from_end else text[:size]
+            (kept,) = self.tokenizer([part], **options).encodings
+            if kept.overflowing:
+                start, end = (
+                    (kept.word_ids[0], kept.word_ids[-1]) if words else (kept.offsets[0][0], kept.offsets[-1][1])
+                )
+                return part[start:] if from_end else part[: end or 1]
+            if size >= len(text):
+                return text
+            size *= 4
 
     def _feature(self, example: Example, encoding: Any) -> Feature:
         ids, special = encoding.ids, encoding.special_tokens_mask

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from sparsify.core.errors import InputError, name_some, suggestion
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import log
 from sparsify.data.delimited import column_key
+from sparsify.data.records import WORD_LISTS
 from sparsify.data.tables import Row, read_rows
 
 BUILTIN = "builtin"
@@ -39,9 +41,9 @@ _PAIRS = (
 # The closing quote is optional, or an open one would have the rest scanned again from each escaped quote.
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _LONGEST_LIST = 1_000_000  # characters; Python's parser takes hundreds of bytes for each
-_WORD_LISTS = ("tokens", "words")
-_TEXTS = (*_WORD_LISTS, "text", "sentence", "content", "review", "document")
-_LABELS = ("answers", "ner_tags", "tags", "label", "labels", "answer", "score", "similarity", "sentiment", "target")
+_TEXTS = ("text", "sentence", "content", "review", "document", *WORD_LISTS)
+_TAGS = ("ner_tags", "tags")
+_LABELS = ("answers", "label", "labels", "answer", "score", "similarity", "sentiment", "target", *_TAGS)
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,13 @@ def read_examples(data: str | Path, columns: Columns) -> list[Example]:
     rows = [row for row in rows if not all(map(is_blank, row.values()))]
     if not rows:
         raise InputError(f"The data file {path} is empty.", "Give a file with one text on each line or row.")
-    present = list(dict.fromkeys(key for row in rows for key in row))
-    # A column of this name can also hold a count, or a tokenizer's ids.
-    counts = [name for name in _WORD_LISTS if name in present and not any(_has_words(row.get(name)) for row in rows)]
-    text, pair, label = astuple(_find_columns(path, [name for name in present if name not in counts], columns))
+    text, pair, label = astuple(_find_columns(path, rows, columns))
     examples, incomplete = [], []
     for number, row in enumerate(rows, 1):
         if is_blank(row.get(text)) or (pair and is_blank(row.get(pair))):
             incomplete.append(str(number))
             continue
-        first = parse_list(row[text]) if text in _WORD_LISTS else row[text]
+        first = parse_list(row[text]) if text in WORD_LISTS else row[text]
         words = tuple(_text(word, text, number, path) for word in first) if isinstance(first, list) else None
         second = pair and _text(row[pair], pair, number, path)
         answer = None if is_blank(row.get(label)) and row.get(label) != [] else row[label]
@@ -144,8 +143,14 @@ def _python_literal(text: str) -> Any:
 
 
 def _has_words(value: Any) -> bool:
+    """A column of such a name can also hold a count, or a tokenizer's ids."""
     items = parse_list(value)
-    return isinstance(items, list) and any(isinstance(item, str) and not item.isdecimal() for item in items)
+    return isinstance(items, list) and any(isinstance(item, str) and re.search(r"[^\W\d]", item) for item in items)
+
+
+def _tags_each_word(row: Row, words: str, label: str) -> bool:
+    lists = parse_list(row.get(words)), parse_list(row.get(label))
+    return all(isinstance(each, list) for each in lists) and len(lists[0]) == len(lists[1]) > 1
 
 
 def _by_key(row: Row, key_of: Callable[[str], str], path: Path) -> Row:
@@ -165,20 +170,27 @@ def _text(value: Any, column: str, row: int, path: Path) -> str:
     return str(value).encode("utf-8", "replace").decode().strip()
 
 
-def _find_columns(path: Path, present: list[str], given: Columns) -> Columns:
+def _find_columns(path: Path, rows: list[Row], given: Columns) -> Columns:
+    present = list(dict.fromkeys(key for row in rows for key in row))
     listing = f"Its columns are: {name_some(present, 20)}."
     text, pair, label = keys = [None if name is None else column_key(name) for name in astuple(given)]
     for name in keys:
         if name is not None and name not in present:
             raise InputError(f"{path} has no column {name!r}.", suggestion(name, present) + listing)
+    labels = [label] if label else [name for name in _LABELS if name in present and name != text]
+    words = [name for name in WORD_LISTS if name in present and any(_has_words(row.get(name)) for row in rows)]
+    # Words win over the text that they were split from only where each has its tag.
+    for name, tags in product([text] if text else words, sorted(labels, key=lambda name: name not in _TAGS)):
+        if name in words and any(_tags_each_word(row, name, tags) for row in rows[:100]):
+            return Columns(name, pair, tags)
     if text is None:
         usual = [names for names in _PAIRS if set(names) <= set(present) and pair in (None, names[1])]
-        usual_alone = [name for name in _TEXTS if name in present and name != pair]
+        alone = [name for name in _TEXTS if name in (words if name in WORD_LISTS else present) and name != pair]
         if usual:
             text, pair = usual[0]
-        elif usual_alone or (len(present) == 1 and present[0] not in _LABELS):
-            text = (usual_alone or present)[0]
+        elif alone or (len(named := [name for name in present if name]) == 1 and not labels):
+            text = (alone or named)[0]
         else:
             fix = f"Add a header if it has none, or use --text-column. {listing}"
             raise InputError(f"{path} has no column with a usual name for text.", fix)
-    return Columns(text, pair, label or next((name for name in _LABELS if name in present and name != text), None))
+    return Columns(text, pair, next(iter(labels), None))

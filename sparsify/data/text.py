@@ -16,9 +16,8 @@ _GUESSES = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 _FENCE = re.compile(r"\s*+```\w*(\n.*\n)```\s*+", re.DOTALL)
 
 
-def read_text(path: Path, formats: str) -> str:
+def decode_text(data: bytes, path: Path, formats: str) -> str:
     """`formats` tells the user what to give in place of a binary file."""
-    data = path.read_bytes()
     # The first that fits is taken. The library's own ranking garbles UTF-8 such as "ACAM2000™", and its usual
     # threshold refuses real Windows-1252.
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
@@ -36,4 +35,5 @@ def read_text(path: Path, formats: str) -> str:
         log.warning("%s is not UTF-8, so it is read as %s.", path, _GUESSES[match.encoding])
     # A CRLF file that Windows translated again has two CRs.
     text = str(match).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\n\ufeff", "\n").lstrip("\ufeff")  # each of several joined files has its own mark
     return fenced[1] if (fenced := _FENCE.fullmatch(text)) else text

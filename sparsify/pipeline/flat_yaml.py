@@ -10,7 +10,7 @@ import yaml
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.guards import refuse_lfs_pointer
 from sparsify.data.delimited import column_key
-from sparsify.data.text import read_text
+from sparsify.data.text import decode_text
 
 _LARGEST_FILE = 64 << 10
 _DEEPEST = 8
@@ -66,7 +66,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is too large to be a recipe.", "Give a YAML file of under 64 KiB.")
     refuse_lfs_pointer(path)
-    text = _SPACING.sub(lambda match: re.sub(r"\s", " ", match[0]), read_text(path, "Give a YAML file."))
+    text = _SPACING.sub(
+        lambda match: re.sub(r"\s", " ", match[0]), decode_text(path.read_bytes(), path, "Give a YAML file.")
+    )
     try:
         values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -1,7 +1,8 @@
 """`run`: a recipe drives every stage."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from sparsify.core.manifest import MANIFEST_NAME, Result, to_json
 from sparsify.core.outputs import absolute, clear_after_kill, protect_inputs, workspace, write_text
 from sparsify.core.progress import log
 from sparsify.data.examples import data_path
+from sparsify.data.tables import read_bytes
 from sparsify.engine.backends import choose_backend, local_tensorrt
 from sparsify.engine.job import PLAN
 from sparsify.evaluation.evaluator import EvalResult
@@ -70,7 +72,31 @@ def run(
     if launched_processes() > 1:
         raise InputError("`run` works in one process.", "For several, launch `sparsify prune --recover`.")
     path = find_recipe(recipe)
-    settings = load_recipe(path, model=model, data=data, eval_data=eval_data)
+    with _as_file(data) as data, _as_file(eval_data) as eval_data:
+        settings = load_recipe(path, model=model, data=data, eval_data=eval_data)
+        return _run(path, settings, output, trust_remote_code, force, on_stage)
+
+
+@contextmanager
+def _as_file(data: str | Path | None) -> Iterator[str | Path | None]:
+    """A run reads its data more than once, so a pipe becomes a temporary file."""
+    if data is None or not Path(data).is_fifo():
+        yield data
+        return
+    with tempfile.TemporaryDirectory(prefix="sparsify-") as folder:
+        copy = Path(folder, "piped" + "".join(Path(data).suffixes))
+        copy.write_bytes(read_bytes(Path(data)))
+        yield copy
+
+
+def _run(
+    path: Path,
+    settings: Recipe,
+    output: str | Path | None,
+    trust_remote_code: bool,
+    force: bool,
+    on_stage: Callable[[StageResult], None] | None,
+) -> RunResult:
     folder = absolute(output or settings.output or Path("runs") / path.stem)
     if settings.eval_data:  # a mistake in it must not wait for the pruning
         EvalOptions(data=settings.eval_data, **settings.arguments(EvalOptions, without=["data"])).read_examples()

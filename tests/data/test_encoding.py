@@ -59,3 +59,17 @@ def test_batches_hold_every_sequence_with_little_padding(encode, texts):
     assert sorted(rows) == sorted(feature.ids for feature in features)
     assert max(batch.real.numel() for batch in batches) <= 512
     assert sum(batch.real.numel() for batch in batches) < 1.1 * sum(map(len, rows))
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize("words", [False, True])
+@pytest.mark.parametrize("lengths", [(3000, 2001), (3000, 5), (5, 3000), (3000, 0), (30, 21)])
+def test_a_long_text_gives_the_tokenizers_own_ids_and_leaves_little_behind(dense_bert, lengths, words, side):
+    tokenizer = load_tokenizer(dense_bert)
+    tokenizer.truncation_side = side
+    first, second = (["abc"[: 1 + at % 3] + "xyz"[at % 7 % 3] for at in range(count)] for count in lengths)
+    example = Example(1, tuple(first) if words else "  ".join(first), " ".join(second) or None, None)
+    (feature,) = text_encoder(tokenizer, HEADS["classification"]().layout, 33, 64).encode([example])
+    short = [each[:40] if side == "right" else each[-40:] for each in (first, second) if each]
+    assert feature.ids == tokenizer(*short, is_split_into_words=True, truncation=True, max_length=33).input_ids
+    assert 0 < len(feature.encoding.overflowing) < 60

@@ -1,6 +1,8 @@
 import csv
+import gzip
 import io
 import json
+import os
 
 import pyarrow
 import pyarrow.parquet
@@ -14,8 +16,8 @@ from sparsify.data.examples import Columns, as_single_texts, read_examples
 ROWS = [{"text": 'Café, "quoted"; and\nbroken', "label": "1"}, {"text": "plain", "label": "0"}]
 
 
-def read(tmp_path, content, **columns):
-    path = tmp_path / "data.anything"
+def read(tmp_path, content, name="data.anything", **columns):
+    path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return [(each.text, each.pair, each.label) for each in read_examples(path, Columns(**columns))]
 
@@ -45,8 +47,15 @@ FORMS = {
     "title and empty rows": f"Reviews, exported today\n\n{delimited(ROWS)},\n\n",
     "title with a column's name": f"Text,\n{delimited(ROWS)}",
     "Excel's separator line": "sep=;\r\n" + delimited(ROWS, ";"),
-    "total at the foot": f"{delimited(ROWS)}Total,1\n",
-    "note at the foot": f"{delimited(ROWS)}\nExported today\n",
+    "gzipped": gzip.compress(delimited(ROWS).encode()),
+    "gzipped Parquet": gzip.compress(parquet(ROWS)),
+    "R's row numbers": '"text"\t"label"\n"1"\t"Café, ""quoted""; and\nbroken"\t1\n"2"\t"plain"\t0\n',
+    "two files joined, each with its mark": b"".join(delimited([row]).encode("utf-8-sig") for row in ROWS),
+    "two files joined, in two orders": delimited(ROWS[:1]) + "Label,Text\n0,plain\n",
+    "a count of tokens": delimited([row | {"tokens": 18.0} for row in ROWS]),
+    "words beside the text": json.dumps([row | {"tokens": ["a", "b"], "tags": ["film"]} for row in ROWS]),
+    "a column named data": "\n".join(json.dumps(row | {"data": []}) for row in ROWS),
+    "nanoseconds": parquet([row | {"at": pyarrow.scalar(1, pyarrow.timestamp("ns"))} for row in ROWS]),
     "two files joined": delimited(ROWS[:1]) + delimited(ROWS[1:]),
     "old Mac line ends": delimited(ROWS).replace("\r\n", "\r"),
     "JSON by columns": json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}),
@@ -61,9 +70,10 @@ FORMS = {
 }
 
 
+@pytest.mark.parametrize("name", ["data", "data.txt", "data.CSV"])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_examples(tmp_path, form):
-    assert read(tmp_path, FORMS[form]) == [(row["text"], None, row["label"]) for row in ROWS]
+def test_every_form_gives_the_same_examples(tmp_path, form, name):
+    assert read(tmp_path, FORMS[form], name) == [(row["text"], None, row["label"]) for row in ROWS]
 
 
 @given(st.lists(st.text('ab ,;"\n\t|', min_size=1).map(lambda text: f"a{text}b"), min_size=1), st.sampled_from(",;\t"))
@@ -79,6 +89,11 @@ def test_any_text_survives_a_table(tmp_path_factory, texts, delimiter):
         ["Read the title, text, and notes.", "Then stop.", "Go on."],
         ['"Stop," she said.', "[music] plays"],
         ["[1] A note.", "{braces} too"],
+        ["[[Rome]] is old.", "So is Athens."],
+        ['["Sic"] he wrote.', "And left."],
+        ["Sit, review, and rest", "Stand, walk, and run", "Sleep"],
+        ["Fine.", "Review", "Poor."],
+        ["It cost 1,000 euros.", "We paid 2,500."],
     ],
 )
 def test_prose_is_not_taken_for_a_table(tmp_path, lines):
@@ -102,6 +117,8 @@ SQUAD = {"data": [{"paragraphs": [{"context": "c", "qas": [{"question": "q", "an
         ("text,words\na,57\n", {}, ("a", None, None)),
         ('["a"]', {}, ("a", None, None)),
         ('[["a", "b"]]', {}, (("a", "b"), None, None)),
+        ('{"text": "a b", "tokens": ["a", "b"], "labels": [0, 1], "label": 1}', {}, (("a", "b"), None, [0, 1])),
+        ('{"text": "a", "rows": [1]}', {}, ("a", None, None)),
         ("id,Body Text,x,y\n1,a,b,c\n", {"text": "body text", "pair": "x", "label": "y"}, ("a", "b", "c")),
     ],
 )
@@ -122,7 +139,7 @@ def test_columns_are_found_or_given(tmp_path, content, columns, expected):
         ("text,label\na,1\nb,0\nwell, no,0\n", {}, "line 4 has more cells"),
         ('text,label\na,1\n"open,0\nb,1\n', {}, "quote is not closed"),
         ("a good film,positive\na bad film,negative\n", {}, "Add a header"),
-        ("It is a good film.,positive\nIt is bad.,negative\n", {}, "without a header"),
+        ("It is a good film.,positive\nIt is bad.,negative\n", {}, "Add a header"),
         ("text   label\ngood   1\n", {}, "parted by spaces"),
         ('"text,label"\n"good,1"\n', {}, "inside one quote"),
         ("text,score\na,2,5\n", {}, "line 2 has more cells"),
@@ -135,6 +152,10 @@ def test_columns_are_found_or_given(tmp_path, content, columns, expected):
         ('{"text": "a"}\n{"text": "b', {}, "not valid JSON.*line 2"),
         ('{"text": {"en": "a"}}', {}, "holds a dict"),
         ('{"text": "a"}\n{"text": ["a"]}', {}, "mixes texts and lists"),
+        ('[["a good film", 1], ["bad", 0]]', {}, "names its columns"),
+        ('["a film", "cut sh', {}, "not valid JSON"),
+        ('"text" "label"\n"1" "good" 1\n', {}, "parted by spaces"),
+        (gzip.compress(b"text")[:12], {}, "damaged gzip"),
         (b"PK\x03\x04\0\0", {}, "binary file"),
         (parquet(ROWS)[:50], {}, "damaged Parquet"),
         ("é".encode() + b"\xff", {}, "broken character"),
@@ -160,7 +181,7 @@ def test_json_lines_of_lists_are_word_lists(tmp_path):
     ("content", "text", "warning"),
     [
         ("text,label\na,1\n,0\n", "a", "left out: 2"),
-        ("text,label\na,1\nTotal,1\n", "a", "Line 3 of data.anything ('Total') is left out"),
+        ('text,label\n"a,0\nb",1\n', "a,0\nb", "quotes join several lines"),
         ("Reviews\ntext,label\na,1\n", "a", "taken to be line 2"),
         ('text\tlabel\n"a\t0\nb"\t1\n', "a\t0\nb", "quotes join several lines"),
     ],
@@ -168,6 +189,50 @@ def test_json_lines_of_lists_are_word_lists(tmp_path):
 def test_a_line_that_gives_no_example_gets_a_warning(tmp_path, caplog, content, text, warning):
     assert read(tmp_path, content) == [(text, None, "1")]
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "warning"),
+    [
+        ("a.csv", "text,label\nfine,1\naverage,0\n", ["fine", "average"], ""),
+        ("a.csv", "text,label\nfine,1\nTotal,1\n", ["fine", "Total"], "may be a total"),
+        ("a.csv", "text,label\nfine,1\n\nno label\n", ["fine", "no label"], "fewer cells"),
+        ("a.csv", 'remark\n"Good, long\nfilm"\nDull\n', ["Good, long\nfilm", "Dull"], "the column's name"),
+        ("a.csv", 'A good film\n"Dull, long"\n', ["A good film", "Dull, long"], "a text, not a header"),
+        ("a.csv", "text\nGood, long\nDull, short\n", ["Good, long", "Dull, short"], ""),
+        ("a.csv", ",remark\n0,Good\n1,Dull\n", ["Good", "Dull"], ""),
+        ("a.csv", "Export\n\ntext\nGood\nDull\n", ["Good", "Dull"], "taken to be line 3"),
+        ("a.json", '{"text": ["好", "无聊"]}', ["好", "无聊"], ""),
+        ("a.jsonl", '"Good"\n"Dull"\n', ["Good", "Dull"], ""),
+    ],
+)
+def test_each_row_gives_its_text(tmp_path, caplog, name, content, texts, warning):
+    assert [text for text, _, _ in read(tmp_path, content, name)] == texts
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a"])
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ('id,remark,rude\nx1,"Good, long\nWhy?",0\nx2,review,1\n', "remark"),
+        ('When,How was it?\n2024/01/01 10:00,"Good, long\nWhy?"\n2024/01/02 10:00,review\n', "How was it?"),
+        ('Unnamed: 0,post,kind\n0,"Good, long\nWhy?",not rude\n1,review,not rude\n', "post"),
+    ],
+)
+def test_a_table_without_usual_names_is_never_prose(tmp_path, name, content, column):
+    with pytest.raises(InputError, match=r"--text-column\. Its columns are"):
+        read(tmp_path, content, name)
+    assert [text for text, _, _ in read(tmp_path, content, name, text=column)] == ["Good, long\nWhy?", "review"]
+
+
+@pytest.mark.parametrize("form", ["CSV", "gzipped", "Parquet"])
+def test_a_pipe_is_read(form):
+    reader, writer = os.pipe()
+    with os.fdopen(reader), os.fdopen(writer, "wb") as stream:
+        stream.write(FORMS[form] if isinstance(FORMS[form], bytes) else FORMS[form].encode())
+        stream.close()
+        assert [each.text for each in read_examples(f"/dev/fd/{reader}", Columns())] == [row["text"] for row in ROWS]
 
 
 def test_a_label_named_like_a_total_stays(tmp_path):

@@ -1,5 +1,6 @@
 """Small files that stand for huge ones, and damaged ones."""
 
+import gzip
 import json
 
 import pyarrow
@@ -28,6 +29,10 @@ def one_text_many_times():
     return pyarrow.DictionaryArray.from_arrays(pyarrow.array([0] * 50_000), ["a" * 1_000_000])
 
 
+def gzip_bomb(path):
+    path.write_bytes(gzip.compress(b"a" * (1 << 20)) * 2000)
+
+
 def text_of(content):
     return lambda path: path.write_text(content())
 
@@ -42,6 +47,7 @@ BOMBS = {
     "A list in the data is longer": text_of(lambda: f"tokens\n{'[' * 2_000_000}\n"),
     "2,000,000 rows": parquet_of(lambda: pyarrow.nulls(MOST_ROWS + 1)),
     "when it is unpacked": parquet_of(one_text_many_times),
+    "536,870,912 bytes": gzip_bomb,
     "Git LFS pointer": text_of(lambda: LFS_POINTER),
     "web page": text_of(lambda: "<!DOCTYPE html>\n<html>Sign in</html>"),
 }

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparsify import InputError
-from sparsify.data.text import read_text
+from sparsify.data.text import decode_text
 
 # Statistics take some of these for another encoding, or for no text at all.
 TEXTS = ["", "plain", "é", "ACAM2000™: a vaccine", "text,label\n€5,0\nCafé,1\n", "½ ¼ ¾ ± § © …", "# coding: cp1252 é"]
@@ -11,7 +11,7 @@ TEXTS = ["", "plain", "é", "ACAM2000™: a vaccine", "text,label\n€5,0\nCafé
 
 def read(folder, content):
     (folder / "file").write_bytes(content)
-    return read_text(folder / "file", "Give text.")
+    return decode_text((folder / "file").read_bytes(), folder / "file", "Give text.")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -290,3 +290,10 @@ def test_the_quickstart_on_its_real_model(tmp_path):
     assert result.report.attention.fused == 6
     assert result.report.engine_layers <= 64
     assert (result.output / "pruned" / "1_Pooling" / "config.json").exists()
+
+
+def test_data_can_come_through_a_pipe(dense_bert, texts, tmp_path):
+    recipe = write_recipe(tmp_path, dense_bert, method="wanda", backend="rtx")
+    for reused in ([], STAGES):
+        with subprocess.Popen(["cat", texts], stdout=subprocess.PIPE) as source:
+            assert sparsify.run(recipe, data=f"/dev/fd/{source.stdout.fileno()}").reused == reused

@@ -1,7 +1,7 @@
 """The state that an interrupted recovery leaves beside its output."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from sparsify.core.outputs import os_errors, staged_files
 from sparsify.core.progress import log
 from sparsify.core.selection import Selection
 from sparsify.core.version import __version__
-from sparsify.data.examples import data_path
+from sparsify.data.examples import Example, data_path
 from sparsify.pruning.options import PruneOptions
 
 _PARTS = ("one-shot", "progress")
@@ -27,13 +27,18 @@ _IN_FINGERPRINT = (
 )
 
 
-def fingerprint(model_files: Iterable[Path], options: PruneOptions, selection: Selection) -> str:
+def fingerprint(
+    model_files: Iterable[Path], examples: Sequence[Example], options: PruneOptions, selection: Selection
+) -> str:
     """Stands for everything that the result depends on."""
     facts = {name: getattr(options, name) for name in _IN_FINGERPRINT}
     facts["columns"], facts["only_sparse_in"] = astuple(options.columns), selection.verdicts
     facts["include"], facts["exclude"] = list(options.include), list(options.exclude)
     later = options.changed_besides([*facts, "text_column", "pair_column"])
-    files = [*model_files, data_path(str(options.data))]
+    data = data_path(str(options.data))
+    if not data.is_file():  # a pipe's name says nothing
+        later["examples"] = examples
+    files = [*model_files, data]
     return digest_text(repr([__version__, digest(files), tuple(facts.values()), *later.items()]))
 
 
