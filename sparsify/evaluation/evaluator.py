@@ -1,6 +1,6 @@
 """`eval`: a model's score on labelled data, and its drift from a baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,11 @@ from sparsify.core.errors import InputError
 from sparsify.core.manifest import Result
 from sparsify.core.options import takes
 from sparsify.core.outputs import absolute
+from sparsify.core.progress import log
 from sparsify.data.examples import draw
 from sparsify.evaluation.options import EvalOptions
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
-from sparsify.models.source import find_tokenizer, is_onnx
+from sparsify.models.source import find_tokenizers, is_onnx
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class EvalResult(Result):
     drop: float | None  # how much worse than the baseline the headline is
     max_drop: float | None
     drift: dict[str, float] | None
+    doubt: str | None = None  # why the baseline's score proves nothing
 
 
 @takes(EvalOptions)
@@ -59,31 +61,42 @@ def evaluate(
         examples = draw(examples, options.samples)
     sources = [_open(source, options.config) for source in (model, baseline) if source is not None]
     homes = [each if isinstance(each, Path) else each.tokenizer_folder for each in sources]
-    tokenizer_folder = find_tokenizer(homes, options.tokenizer)
+    tokenizer_folders = find_tokenizers(homes, options.tokenizer)
 
     from sparsify.evaluation.measurements import measure_models  # torch takes seconds to import
 
-    found = measure_models(sources, examples, tokenizer_folder, options, trust_remote_code)
+    found = measure_models(sources, examples, tokenizer_folders, options, trust_remote_code)
     scores, baseline_scores = found.scores[0], None if baseline is None else found.scores[1]
     metric, drop = next(iter(scores), None), None
     if metric and baseline_scores:
         drop = (baseline_scores[metric] - scores[metric]) * (-1 if found.task.lower_is_better else 1)
-    return EvalResult(
-        ok=within(drop, options.max_drop),
+    result = EvalResult(
+        ok=True,
         head=found.task.head,
         examples=len(examples),
         metric=metric,
         scores=scores,
         baseline_scores=baseline_scores,
         drop=drop,
-        max_drop=options.max_drop,
+        max_drop=None,
         drift=found.drift,
+        doubt=found.doubt,
     )
+    if result.doubt and options.max_drop is None:
+        log.warning("%s", result.doubt)
+    return judged(result, options.max_drop)
 
 
-def within(drop: float | None, max_drop: float | None) -> bool:
+def judged(result: EvalResult, max_drop: float | None) -> EvalResult:
+    if max_drop is None:
+        return replace(result, ok=True, max_drop=None)
+    if result.drop is None:
+        raise InputError("The data has no labels, so a drop cannot be judged.", "Give labelled data.")
+    if result.doubt:
+        fix = "A drop from it proves nothing. Give labels that suit the model, as its own names for them."
+        raise InputError(result.doubt, fix)
     # The slack is for rounding: 3 of 300 is a drop of 1.0000000000000142.
-    return max_drop is None or (drop is not None and drop <= max_drop + 1e-9)
+    return replace(result, ok=result.drop <= max_drop + 1e-9, max_drop=max_drop)
 
 
 def _open(source: str | Path | Checkpoint, config: str | Path | None) -> Checkpoint | Path:

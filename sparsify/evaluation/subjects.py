@@ -1,13 +1,13 @@
 """A checkpoint or an ONNX file, as something that gives transformers' outputs for a batch."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
 
-from sparsify.core.errors import InputError, SparsifyError, first_line
+from sparsify.core.errors import InputError, SparsifyError, first_line, name_some
 from sparsify.core.precision import precisions_of
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
@@ -19,6 +19,9 @@ from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import config_in
 from sparsify.models.loading import input_names, load_model, max_sequence, task_of
 from sparsify.models.tasks import Task, head_of_graph, read_task
+from sparsify.models.tasks.labels import label_key, label_names
+
+_OWN_BASELINE = "Give the model that it was pruned from as the baseline."
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,20 @@ class InputLimits:
     token_types: int
 
 
-class Subject(Protocol):
+class Subject(ABC):
     task: Task
     limits: InputLimits
+    label_order: list[int] | None = None  # the place in its own logits of each of the task's labels
 
-    def __call__(self, batch: Batch) -> dict[str, torch.Tensor]: ...
+    def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
+        outputs = self._run(batch)
+        return outputs | {"logits": outputs["logits"][..., self.label_order]} if self.label_order else outputs
+
+    @abstractmethod
+    def _run(self, batch: Batch) -> dict[str, torch.Tensor]: ...
 
 
-class CheckpointSubject:
+class CheckpointSubject(Subject):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, trust_remote_code: bool) -> None:
         self._model = model = load_model(checkpoint, trust_remote_code).to(device)
         self._names = input_names(checkpoint, model)
@@ -43,11 +52,11 @@ class CheckpointSubject:
         vocabulary, types = model.get_input_embeddings().num_embeddings, getattr(model.config, "type_vocab_size", 1)
         self.limits = InputLimits(max_sequence(checkpoint, model), vocabulary, types)
 
-    def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
+    def _run(self, batch: Batch) -> dict[str, torch.Tensor]:
         return dict(self._model(**batch.inputs_for(self._names)))
 
 
-class OnnxSubject:
+class OnnxSubject(Subject):
     def __init__(self, path: Path, folder: Path, vocabulary: int, pad_id: int) -> None:
         """`folder` is the tokenizer's. Its config, if it has one, names the labels and the pooling."""
         self._path, self._pad_id = path, pad_id
@@ -72,7 +81,7 @@ class OnnxSubject:
         self.task = read_task(head, folder, config_in(folder), label_count)
         self.limits = InputLimits(self._inputs.longest(positions), self._inputs.vocabulary, self._inputs.token_types)
 
-    def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
+    def _run(self, batch: Batch) -> dict[str, torch.Tensor]:
         rows, width = batch.real.shape
         runs = self._inputs.feeds({name: x.cpu().numpy() for name, x in batch.inputs.items()}, self._pad_id)
         try:
@@ -88,17 +97,29 @@ class OnnxSubject:
         return outputs
 
 
-def shared_task(subject: Subject, baseline: Subject | None) -> Task:
-    """The task of both. A checkpoint knows its labels and pooling better than an ONNX file does."""
-    if baseline is None:
-        return subject.task
+def align_tasks(subject: Subject, baseline: Subject) -> None:
+    """Gives both the same labels in the same order, so that their outputs and their scores compare."""
     ours, theirs = subject.task, baseline.task
     if (ours.head, len(ours.labels)) != (theirs.head, len(theirs.labels)):
         raise InputError(
             f"The model and the baseline have different heads: {_describe(ours)} and {_describe(theirs)}.",
-            "Give the model that it was pruned from as the baseline.",
+            _OWN_BASELINE,
         )
-    return theirs if isinstance(subject, OnnxSubject) and isinstance(baseline, CheckpointSubject) else ours
+    places = {label_key(name): place for place, name in enumerate(theirs.labels)}
+    order = [places.get(label_key(name), place) for place, name in enumerate(ours.labels)]
+    if len(places) == len(order) and order != sorted(order):
+        if len(set(order)) < len(order) or not places.keys() >= set(map(label_key, ours.labels)):
+            names = f"({name_some(ours.labels, 12)}) and ({name_some(theirs.labels, 12)})"
+            raise InputError(f"The model and the baseline have different labels: {names}.", _OWN_BASELINE)
+        log.warning("The baseline has the labels in another order. Numbers in the data are read in the model's.")
+        baseline.label_order = order
+    labels = theirs.labels if list(ours.labels) == label_names({}, len(ours.labels)) else ours.labels
+    # A checkpoint knows its kind of output and its pooling better than the files near an ONNX file do.
+    if isinstance(subject, OnnxSubject) and isinstance(baseline, CheckpointSubject):
+        ours = theirs
+    elif isinstance(baseline, OnnxSubject) or type(ours) is not type(theirs):
+        theirs = ours
+    subject.task, baseline.task = replace(ours, labels=labels), replace(theirs, labels=labels)
 
 
 def _describe(task: Task) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from sparsify.engine.backends import find_backend
 from sparsify.engine.builder import BuildResult, build
 from sparsify.engine.job import LAYERS, LOG, PLAN
 from sparsify.engine.options import BuildOptions
-from sparsify.evaluation.evaluator import EvalResult, evaluate, within
+from sparsify.evaluation.evaluator import EvalResult, evaluate, judged
 from sparsify.evaluation.options import EvalOptions
 from sparsify.exporting.exporter import ExportResult, export
 from sparsify.exporting.options import ExportOptions
@@ -120,16 +120,16 @@ class Stages:
         present = self.ledger.ensure("eval", inputs, lambda: [saved], make, defaults)
         try:
             record = json.loads(saved.read_bytes())
-            result = EvalResult(**{field.name: record[field.name] for field in fields(EvalResult)})
+            result = EvalResult(
+                **{field.name: record[field.name] for field in fields(EvalResult) if field.name in record}
+            )
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise damaged_manifest(saved, error) from error
         if result.max_drop != limit:
-            result = replace(result, ok=within(result.drop, limit), max_drop=limit)
+            result = judged(result, limit)
             self.ledger.redo(
                 "eval", inputs, lambda: [saved], lambda: write_text(saved, to_json(result.to_dict())), present
             )
-        if limit is not None and result.drop is None:
-            raise InputError(f"{data} has no labels, so max_drop cannot be judged.", "Give labelled eval_data.")
         if not result.ok:
             raise GateError(
                 f"{result.metric} is {result.drop:.2f} worse than the dense model's, and max_drop allows {limit:g}.",

@@ -9,7 +9,7 @@ from sparsify.core.errors import InputError, name_some
 from sparsify.core.progress import log
 from sparsify.data.examples import Example
 from sparsify.models.families import Family
-from sparsify.models.tasks.labels import Classes, as_number, label_names, labelled
+from sparsify.models.tasks.labels import Classes, as_number, label_names, labelled, other_order
 from sparsify.models.tasks.task import Batch, GraphShapes, Outputs, Predictions, Task, Tensor, holds, logits_width
 
 
@@ -46,6 +46,14 @@ class Classification(Task):
 
     def score(self, predictions: Predictions, truth: Mapping[int, Any]) -> dict[str, float]:
         return {"accuracy": 100 * fmean(predictions[row][0] == gold for row, gold in truth.items())}
+
+    def doubt_about_score(self, score: float, predictions: Predictions, truth: Mapping[int, Any]) -> str | None:
+        if self.chooses_by_argmax:
+            if doubt := other_order((self.labels[predictions[row][0]], self.labels[x]) for row, x in truth.items()):
+                return doubt
+            if score < 50 / len(self.labels):
+                return "that is far below chance, so the labels may be in another order than its classes"
+        return super().doubt_about_score(score, predictions, truth)
 
     def _no_label(self, examples: Sequence[Example]) -> int | None:
         """GLUE and SNLI mark a missing label with -1. Other data sets mean "negative" by it."""

@@ -3,13 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sparsify.core.errors import InputError, name_some
 from sparsify.core.progress import log
+from sparsify.data.class_label import ClassLabel
 from sparsify.data.examples import Example
 from sparsify.models.files import MOST_LABELS
 
@@ -40,8 +42,25 @@ class Classes:
         self._names = names
         self._by_name = {label_key(name): index for index, name in enumerate(names)}
         self.named = all(label_key(label) in self._by_name for label in labels)
+        self._stored = self._match_stored({label for label in labels if isinstance(label, ClassLabel)})
+
+    def _match_stored(self, labels: set[ClassLabel]) -> dict[int, int]:
+        """A file that names its indices is read by those names, if they are the model's."""
+        found = {int(x): self._by_name[label_key(x.name)] for x in labels if label_key(x.name) in self._by_name}
+        if len(found) == len(labels):
+            return found
+        names = name_some([label.name for label in sorted(labels)], 12), name_some(self._names, 12)
+        if any(stored != ours for stored, ours in found.items()):
+            raise InputError(
+                "The data's classes ({}) are in another order than the model's ({}), and differ.".format(*names),
+                "Write the labels as the model's names.",
+            )
+        log.warning("The data's classes (%s) are taken for the model's in the same places (%s).", *names)
+        return {}
 
     def index(self, label: Any, example: Example) -> int:
+        if isinstance(label, ClassLabel) and label in self._stored:
+            return self._stored[label]
         number = as_number(label)
         if label_key(label) in self._by_name and (self.named or number is None):
             return self._by_name[label_key(label)]
@@ -51,6 +70,21 @@ class Classes:
             f"Row {example.row} has the label {label!r}, which the model does not have.",
             f"Use its names ({name_some(self._names, 12)}), or numbers from 0 to {len(self._names) - 1}.",
         )
+
+
+def other_order(pairs: Iterable[tuple[str, str]]) -> str | None:
+    """Evidence that the labels are numbered otherwise than the classes, from pairs of a prediction and its label."""
+    counts = Counter(pairs)
+    matched: dict[str, str] = {}
+    for (predicted, gold), _ in counts.most_common():
+        if predicted not in matched and gold not in matched.values():
+            matched[predicted] = gold
+    gain = sum(map(counts.__getitem__, matched.items())) - sum(n for (a, b), n in counts.items() if a == b)
+    # A fifth of the rows, and far more than chance gives.
+    if gain <= max(0.2 * counts.total(), 3.5 * math.sqrt(counts.total())):
+        return None
+    swaps = name_some(f"{predicted} for {gold}" for predicted, gold in matched.items() if predicted != gold)
+    return f"it mostly answers {swaps}, so the labels seem to be in another order than its classes"
 
 
 def label_key(label: Any) -> str:

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 from sparsify.core.errors import InputError
+from sparsify.data.class_label import ClassLabel
 from sparsify.data.examples import Example, parse_list
 from sparsify.models.tasks.classification import Classification
 from sparsify.models.tasks.labels import Classes, as_number, label_key, labelled
@@ -32,7 +33,9 @@ class MultiLabel(Classification):
         examples = labelled(examples)
         rows = {example.row: self._listed(example.label) for example in examples}
         numeric = {
-            row: flags for row, labels in rows.items() if labels and None not in (flags := [*map(as_number, labels)])
+            row: flags
+            for row, labels in rows.items()
+            if labels and not isinstance(labels[0], ClassLabel) and None not in (flags := [*map(as_number, labels)])
         }
         if all(len(flags) == len(self.labels) and {*flags} <= {0, 1} for flags in numeric.values()):
             rows |= {row: list(compress(self.labels, flags)) for row, flags in numeric.items()}

@@ -110,6 +110,10 @@ class Task(ABC):
     def score(self, predictions: Predictions, truth: Mapping[int, Any]) -> dict[str, float]:
         """From 0 to 100 unless it is a loss, with the headline first."""
 
+    def doubt_about_score(self, score: float, predictions: Predictions, truth: Mapping[int, Any]) -> str | None:
+        """Why a baseline with this headline score cannot show that another model is no worse."""
+        return None if score > 0 else "no model can score much lower"
+
 
 def holds(keys: Collection[str], *prefixes: str) -> bool:
     return any(key.startswith(prefixes) for key in keys)

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 from sparsify.core.errors import InputError, name_some
 from sparsify.core.progress import log
+from sparsify.data.class_label import ClassLabel
 from sparsify.data.examples import Example, parse_list
 from sparsify.models.families import Family
 from sparsify.models.tasks.classification import has_lone_classifier
-from sparsify.models.tasks.labels import Classes, as_number, label_names, labelled
+from sparsify.models.tasks.labels import Classes, as_number, label_names, labelled, other_order
 from sparsify.models.tasks.task import Batch, GraphShapes, Outputs, Predictions, Task, Tensor, holds, logits_width
 
 _PREFIXED = re.compile(r"^[BIESLU][-_]")
@@ -60,7 +61,8 @@ class TokenClassification(Task):
                     "Give the columns tokens and tags, as lists of one length.",
                 )
         classes = Classes(self.labels, [tag for tags in rows.values() for tag in tags])
-        if not classes.named and any(as_number(tag) is not None for tags in rows.values() for tag in tags):
+        bare = (tag for tags in rows.values() for tag in tags if not isinstance(tag, ClassLabel))
+        if not classes.named and any(as_number(tag) is not None for tag in bare):
             log.warning("Numeric tags are read in the model's order: %s.", name_some(self.labels, 12))
         return {each.row: [self.labels[classes.index(tag, each)] for tag in rows[each.row]] for each in examples}
 
@@ -72,6 +74,12 @@ class TokenClassification(Task):
         # Parts of speech, or labels without names: nothing says which words are entities.
         pairs = (pair for row in zip(tags, golds, strict=True) for pair in zip(*row, strict=True))
         return {"word_accuracy": 100 * fmean(ours == gold for ours, gold in pairs)}
+
+    def doubt_about_score(self, score: float, predictions: Predictions, truth: Mapping[int, Any]) -> str | None:
+        if all(tag == "O" for tags in truth.values() for tag in tags):
+            return "the data labels no entity"
+        pairs = ((tag, gold[word]) for row, gold in truth.items() for word, tag in predictions[row][0].items())
+        return other_order(x for x in pairs if x != ("O", "O")) or super().doubt_about_score(score, predictions, truth)
 
 
 def _of_labelled_kinds(predicted: list[list[str]], truth: Sequence[Sequence[str]]) -> list[list[str]]:
