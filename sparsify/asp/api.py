@@ -36,6 +36,7 @@ class ASP:
 
     _models: ClassVar["weakref.WeakKeyDictionary[nn.Module, ModelState]"] = weakref.WeakKeyDictionary()
     _latest: ClassVar[nn.Module | None] = None
+    _next_may_permute: ClassVar[bool] = True
 
     @classmethod
     def init_model_for_pruning(
@@ -68,11 +69,16 @@ class ASP:
         """
         if model in cls._models:
             raise InputError("This model is already initialised for ASP.", "Call init_model_for_pruning once for it.")
+        if adapted := next((name for name, module in model.named_modules() if hasattr(module, "base_layer")), None):
+            raise InputError(
+                f"{adapted} has an adapter. Merging that would fill in the zeros, so the model would not stay 2:4.",
+                "Merge it first, with peft's merge_and_unload(), and prune the result.",
+            )
         known = _WEIGHTS | dict(custom_layer_dict or {})
         if unknown := [kind for kind in whitelist if not issubclass(kind, tuple(known))]:
             raise InputError(f"ASP does not know the weights of {unknown[0]}.", "Name them in custom_layer_dict.")
         calculate = calculator_for(mask_calculator) if isinstance(mask_calculator, str) else mask_calculator
-        state = ModelState([], calculate, verbosity, allow_permutation)
+        state = ModelState([], calculate, verbosity, allow_permutation and cls._next_may_permute)
         kinds = (*whitelist, *(custom_layer_dict or {}))
         for name, module in model.named_modules():
             allowed = allowed_layer_names is None or name in allowed_layer_names
@@ -83,7 +89,7 @@ class ASP:
             each.attach(allow_recompute_mask, save_masks)
         if not state.masked:
             state.say(1, "No layer of this model can be pruned.")
-        cls._models[model], cls._latest = state, model
+        cls._models[model], cls._latest, cls._next_may_permute = state, model, True
 
     @classmethod
     def already_init_asp_model(cls, model: nn.Module | None = None) -> bool:
@@ -175,7 +181,7 @@ class ASP:
     def set_permutation_saving_params(
         cls, allow_permutation: bool = True, save_permutation_graph: bool = False, permutation_output_dir: str = "."
     ) -> None:
-        """Turn permutation on or off for the model initialised last.
+        """Turn permutation on or off for the model initialised last and, unless that awaits its masks, the next.
 
         Args:
             allow_permutation: Whether `compute_sparse_masks` reorders channels.
@@ -183,6 +189,8 @@ class ASP:
         """
         if cls._latest is not None:
             cls._models[cls._latest].allow_permutation = allow_permutation
+        if cls._latest is None or not all(each.mask.all() for each in cls._models[cls._latest].masked):
+            cls._next_may_permute = allow_permutation
         if save_permutation_graph:
             print(f"[ASP] Permutation traces no graph, so none is saved in {permutation_output_dir}.")
 

@@ -210,3 +210,13 @@ def test_the_commands_take_a_checkpoint_with_apexs_buffers(cli, bert, tmp_path):
     outcome = cli("prune", bert / "apex.pt", "-o", tmp_path / "out")
     assert (outcome.code, "warning" in outcome.err) == (0, False)
     assert read_weights(tmp_path / "out").keys() == read_weights(bert).keys()
+
+
+def test_permutation_can_be_turned_off_before_the_model_is_initialised(capsys, monkeypatch):
+    monkeypatch.setattr(ASP, "_latest", None)
+    for turned_off in (True, False, True):
+        if turned_off:
+            ASP.set_permutation_saving_params(False)
+        ASP.init_model_for_pruning(tiny_model())
+        ASP.compute_sparse_masks()
+        assert ("Permuted" not in capsys.readouterr().out) == turned_off
