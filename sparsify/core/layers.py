@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Role = Literal["encoder", "embeddings", "pooler", "head"]
-PatternCode = Literal["2_4", "wrong_axis", "not_2_4"]
+PatternCode = Literal["2_4", "wrong_axis", "not_2_4", "all_zero"]
 
 SPARSE_LINEAR = "SparsifySparseLinear"  # the cuSPARSELt plugin, as an ONNX operator and in an engine
 

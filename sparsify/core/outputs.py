@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sparsify.core.errors import InputError
-from sparsify.core.manifest import MANIFEST_NAME
+from sparsify.core.ownership import files_in, require_kind, require_only_own
 
 
 def is_disk_full(error: OSError) -> bool:
@@ -49,7 +49,15 @@ def protect_inputs(output: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"The output {output} holds the input {source}.", "Choose another output path.")
 
 
-def require_free_folder(folder: Path, inputs: Iterable[Path], force: bool) -> None:
+def require_free_folder(folder: Path, kind: str, usual: Iterable[str], inputs: Iterable[Path], force: bool) -> None:
+    """For a folder that is replaced whole. `usual` are its files, if an old one does not list them."""
+    if holds_output(folder, kind, inputs):
+        require_only_own(folder, usual)
+        _require_force(folder, force)
+
+
+def holds_output(folder: Path, kind: str, inputs: Iterable[Path]) -> bool:
+    """False for a new or empty folder. Anything else but an output of this kind is refused."""
     protect_inputs(folder, inputs)
     clear_after_kill(folder.resolve())
     if folder.is_mount():
@@ -57,13 +65,9 @@ def require_free_folder(folder: Path, inputs: Iterable[Path], force: bool) -> No
     if folder.exists() and not folder.is_dir():
         raise InputError(f"The output {folder} is a file, and a folder is needed.", "Choose another path.")
     if not folder.exists() or not any(folder.iterdir()):
-        return
-    if not (folder / MANIFEST_NAME).is_file():
-        raise InputError(
-            f"The output {folder} already exists, and holds files that sparsify did not write.",
-            "Choose a new or empty folder: --force replaces only sparsify's own outputs.",
-        )
-    _require_force(folder, force)
+        return False
+    require_kind(folder, kind)
+    return True
 
 
 def require_free_files(files: Iterable[Path], inputs: Sequence[Path], force: bool) -> None:
@@ -88,7 +92,12 @@ def staged_folder(folder: Path) -> Iterator[Path]:
     with workspace(folder) as scratch:
         staged = scratch / "new" / folder.name
         staged.mkdir(parents=True)
+        before = set(files_in(folder))
         yield staged
+        # The work may have taken hours. What someone put there meanwhile stays.
+        for name in set(files_in(folder)) - before - set(files_in(staged)):
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(folder / name, staged / name, follow_symlinks=False)
         names = [Path(folder.name)]
         if folder.is_dir() and not any(folder.iterdir()) and folder == Path.cwd():
             # Swapping it would leave the user's shell in a deleted folder.

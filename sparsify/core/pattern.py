@@ -46,6 +46,8 @@ def judge(weight: np.ndarray, reduction_axis: int, output_axis: int) -> Judgemen
     counts = _group_counts(nonzero, axis)
     overfull = counts > 2
     total = np.count_nonzero(overfull)
+    if not counts.any():
+        return Judgement(True, "every weight is zero", "all_zero")
     if not total:
         return Judgement(True, "2:4 along the reduction axis", "2_4")
     across = output_axis % weight.ndim

@@ -9,12 +9,13 @@ from sparsify.core.errors import GateError, SparsifyError
 from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
 from sparsify.core.options import takes
 from sparsify.core.outputs import absolute, require_free_folder, staged_folder
+from sparsify.core.ownership import files_in
 from sparsify.core.progress import log, step
 from sparsify.core.shapes import Profile
 from sparsify.engine import machine
 from sparsify.engine.backends import backend_for_build
 from sparsify.engine.backends.common.base import Backend
-from sparsify.engine.job import COMMAND, LAYERS, LOG, PLAN, TIMING_CACHE, Job
+from sparsify.engine.job import BUILD_FILES, COMMAND, LAYERS, LOG, PLAN, TIMING_CACHE, Job
 from sparsify.engine.measuring import OutputCheck, check_outputs, save_timing
 from sparsify.engine.options import BuildOptions
 from sparsify.engine.preparing import job_notes, prepare_job
@@ -73,7 +74,7 @@ def build(
         # With the paths as they were given, which may also hold on another machine.
         as_given = replace(job, onnx=Path(onnx).expanduser(), folder=Path(output).expanduser())
         return replace(_result(backend, as_given), output=job.folder)
-    require_free_folder(job.folder, job.graph.paths, force)
+    require_free_folder(job.folder, "build", BUILD_FILES, job.graph.paths, force)
     if triton is None:
         return run_build(backend, job)
 
@@ -117,6 +118,7 @@ def run_build(backend: Backend, job: Job) -> BuildResult:
             attention=job.graph.attention,
             timing=result.timing,
             parity=result.parity,
+            files=files_in(folder),
         )
     failed_log.unlink(missing_ok=True)
     return replace(result, plan=job.folder / PLAN)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PLAN, LOG, COMMAND, TIMING_CACHE = "model.plan", "build.log", "command.txt", "timing.cache"
 LAYERS, PROFILE, TIMES = "layers.json", "profile.json", "times.json"
+BUILD_FILES = (PLAN, LOG, COMMAND, TIMING_CACHE, LAYERS, PROFILE, TIMES)
 
 
 @dataclass(frozen=True)

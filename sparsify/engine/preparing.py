@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsify.core.errors import InputError
+from sparsify.core.errors import InputError, name_some
+from sparsify.core.finite import NOT_FINITE
 from sparsify.core.outputs import absolute, protect_inputs
 from sparsify.core.precision import INT8, Precision, precisions_of
 from sparsify.core.progress import step
@@ -23,6 +24,10 @@ from sparsify.native.libraries import plugin_library
 def prepare_job(backend: Backend, onnx: Path, output: Path, options: BuildOptions) -> Job:
     with step(f"Reading {onnx.name}"):
         graph = summarise(onnx)
+    if graph.broken:
+        raise InputError(
+            f"In {onnx}, {name_some(graph.broken)} {NOT_FINITE}.", "Export a model from before they arose."
+        )
     shapes = {name: getattr(options, name) for name in ("batch", "seq", "min_shapes", "opt_shapes", "max_shapes")}
     for flag, _, value in (argument.partition("=") for argument in options.extra_args):
         if bound := re.fullmatch("--(min|opt|max)Shapes", flag):  # trtexec's own spelling of these options

@@ -23,13 +23,14 @@ _TYPES = {each.dtype: each.name for each in PRECISIONS.values()} | {x: x for x i
 
 def model_folder(repository: Path, backend: Backend, job: Job, force: bool) -> Path:
     """The model is named after the ONNX file. What would stop it from being written is raised now."""
-    folder = repository / (re.sub(r"[^A-Za-z0-9_.-]", "_", job.onnx.stem).lstrip(".") or "model")
+    spelt_out = "".join(char if char.isascii() else f"u{ord(char):04x}" for char in job.onnx.stem)
+    folder = repository / (re.sub(r"[^A-Za-z0-9_.-]", "_", spelt_out).lstrip(".") or "model")
     if folder.is_relative_to(job.folder) or job.folder.is_relative_to(repository):
         raise InputError("The Triton repository and the build folder overlap.", "Give --triton a folder of its own.")
     if job.plugins and not backend.embeds_plugins:
         able = " or ".join(each.name for each in backend_classes() if each.embeds_plugins)
         raise InputError("For Triton, a plan must hold its plugins.", f"Use --backend {able}, which puts them in.")
-    require_free_folder(folder, job.graph.paths, force)
+    require_free_folder(folder, "triton", ["config.pbtxt", f"1/{PLAN}"], job.graph.paths, force)
     return folder
 
 

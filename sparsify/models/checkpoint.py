@@ -14,14 +14,14 @@ from sparsify.core.outputs import absolute
 from sparsify.models.families import Family, family_of
 from sparsify.models.files import WEIGHT_FILES, read_config, shards, side_files, task_files, tokenizer_files
 from sparsify.models.foreign import completed_config, find_config, is_nvidias
+from sparsify.models.masks import MaskedWeight, fold_masks
 from sparsify.models.source import locate, locate_tokenizer
 from sparsify.models.tasks import Task, head_of_checkpoint
 from sparsify.models.tasks.embedding import Embedding
 from sparsify.models.weights import WeightFile, open_weight_file
 
 _ENCODER_PARTS = ("embeddings", "encoder.", "transformer.", "pooler.")
-# apex's ASP saves these beside weights that are already masked.
-_APEX_BUFFERS = ("_mma_mask", "_mma_pruned_p")
+_APEX_BUFFERS = ("_mma_mask", "_mma_pruned_p")  # the second holds the weights that its ASP removed
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Checkpoint:
     config: dict[str, Any]
     family: Family
     head: type[Task]
-    files: dict[str, WeightFile]  # by tensor key
+    files: dict[str, WeightFile | MaskedWeight]  # by tensor key
     config_file: Path
     is_foreign: bool  # whether the folder, as it is, would not load in transformers
     tokenizer_folder: Path
@@ -136,7 +136,7 @@ def open_checkpoint(
         fix = f"It needs one of: {', '.join(WEIGHT_FILES)}. For a .pt checkpoint, give the file itself."
         raise InputError(f"The weights of {model} are missing.", fix)
     opened = list(map(open_weight_file, shards(weights) if weights.name.endswith(".index.json") else [weights]))
-    files = {key: file for file in opened for key in file.shapes}
+    files = fold_masks({key: file for file in opened for key in file.shapes})
     nvidias = any(is_nvidias(file.stored_keys) for file in opened)
     config = completed_config(stored, {key: file.shapes[key] for key, file in files.items()}, nvidias)
     family = family_of(config, str(model))

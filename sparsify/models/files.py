@@ -1,6 +1,7 @@
 """The files of a model folder."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,17 @@ WEIGHT_FILES = (
 )
 SIDE_PATTERNS = ("*.json", "*.txt", "*.model", "*.codes", "*.jinja", "*.py", "LICENSE*", "NOTICE*")
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+# What transformers and sentence-transformers read beside the weights, and the model's licence.
+_OWN_PATTERNS = (
+    *("config.json", "generation_config.json", "preprocessor_config.json", "chat_template.jinja"),
+    *("tokenizer.*json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "bpe.codes", "tokenizer.model", "*piece*.model", "spm*.model"),
+    *("modules.json", "sentence_*_config.json", "config_sentence_transformers.json", "router_config.json"),
+    *("LICENSE*", "NOTICE*"),
+)
 _TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", "*.codes")
+_NAMED_IN_SETTINGS = r'["-](\w++)\.[A-Z]\w*+"'  # a class, as "modeling_mine.MyModel"
+_NAMED_IN_CODE = r"""from \.(\w+) import|from \. import (\w+)|["']([\w.-]{1,100}\.\w+)["']"""
 _LARGEST_JSON = 16 * MIB
 _LARGEST_TOKENIZER = 128 * MIB
 MOST_LABELS = 1_000_000
@@ -95,8 +106,25 @@ def task_files(folder: Path) -> list[Path]:
 
 
 def side_files(folder: Path) -> list[Path]:
-    """What a pruned copy keeps unchanged: the config, the tokenizer and sentence-transformers' files."""
+    """All that may bear on a model besides its weights. Stored runs hold digests of exactly these."""
     found = {path for pattern in SIDE_PATTERNS for path in folder.glob(pattern)}
     found = {path for path in found if not any(path.match(pattern) for pattern in _NOT_CARRIED)}
     found |= {path for module in module_folders(folder) for path in module.rglob("*")}
     return sorted(path for path in found if path.is_file())
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The side files that are known to be the model's. A folder can also hold its owner's data and scripts."""
+    present = side_files(folder)
+    own = [path for path in present if any(map(path.match, (*_OWN_PATTERNS, *WEIGHT_FILES)))]
+    own += [path for path in present if path.parent != folder and path not in own and path.match("*_config.json")]
+    # The settings name the model's own code, which names the modules and files that it needs.
+    naming = [path for path in own if path.name in ("config.json", "tokenizer_config.json", "modules.json")]
+    for path in naming:
+        require_readable(path, _LARGEST_JSON, "Check that it is the model's own file.")
+        pattern = _NAMED_IN_CODE if path.suffix == ".py" else _NAMED_IN_SETTINGS
+        names = {name for match in re.finditer(pattern, path.read_text(errors="replace")) for name in match.groups()}
+        needed = [x for x in present if x not in own and (x.stem if x.suffix == ".py" else x.name) in names]
+        own += needed
+        naming += [each for each in needed if each.suffix == ".py"]
+    return sorted(own)

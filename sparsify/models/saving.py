@@ -7,11 +7,12 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from sparsify.core.errors import SparsifyError
+from sparsify.core.errors import SparsifyError, name_some
 from sparsify.core.manifest import to_json
 from sparsify.core.outputs import os_errors
+from sparsify.core.progress import log
 from sparsify.models.checkpoint import Checkpoint
-from sparsify.models.files import has_tokenizer
+from sparsify.models.files import has_tokenizer, model_files
 from sparsify.models.tokenizer import load_tokenizer
 
 
@@ -32,7 +33,10 @@ def save_copy(
     weights = folder / "model.safetensors"
     with os_errors(weights):
         save_file(tensors, weights, metadata={"format": "pt"})
-    for source in checkpoint.side_files:
+    own = set(model_files(checkpoint.folder)) if checkpoint.side_files else set()
+    if others := [path.name for path in checkpoint.side_files if path not in own]:
+        log.info("Not known as part of the model, so not copied: %s.", name_some(others))
+    for source in own.intersection(checkpoint.side_files):
         target = folder / source.relative_to(checkpoint.folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)

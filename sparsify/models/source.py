@@ -48,18 +48,21 @@ def locate_tokenizer(name: str | Path) -> Path:
         return _snapshot(str(name), None, SIDE_PATTERNS)
 
 
-def find_tokenizer(places: Sequence[Path], given: str | Path | None) -> Path:
-    """The tokenizer that was `given`, or else the first among model folders, and then near ONNX files."""
-    if given:
-        return locate_tokenizer(given)
-    folders = [place for place in places if place.is_dir()]
-    for file in (place for place in places if not place.is_dir()):
-        folders += [file.parent, file.parent / "pruned"]  # the second is a run's
-        if file.parent.name == "onnx":  # as in a Hub repository
-            folders.append(file.parent.parent)
-    if found := next(filter(has_tokenizer, folders), None):
-        return found
-    raise InputError(f"There is no tokenizer in {folders[0]}.", "Name the model's folder or Hub id with --tokenizer.")
+def find_tokenizers(places: Sequence[Path], given: str | Path | None) -> list[Path]:
+    """For each model folder or ONNX file, its own. One that is `given` fills the gaps, or without gaps serves all."""
+    own = [next(filter(has_tokenizer, _tokenizer_homes(place)), None) for place in places]
+    spare = locate_tokenizer(given) if given else next(filter(None, own), None)
+    if spare is None:
+        fix = "Name the model's folder or Hub id with --tokenizer."
+        raise InputError(f"There is no tokenizer in {_tokenizer_homes(places[0])[0]}.", fix)
+    return [spare if folder is None or (given and all(own)) else folder for folder in own]
+
+
+def _tokenizer_homes(place: Path) -> list[Path]:
+    if place.is_dir():
+        return [place]
+    in_hub_repository = [place.parent.parent] if place.parent.name == "onnx" else []
+    return [place.parent, place.parent / "pruned", *in_hub_repository]  # the second is a run's
 
 
 def _weights_in(folder: Path) -> Path | None:

@@ -96,7 +96,7 @@ class CheckpointPruning:
         recovery = None
         if calibration and corpus and options.recover:
             teacher = Network(copy.deepcopy(model), self.checkpoint.family, samples.names)
-            facts = processes.from_leader(self._resumable(one_shot, model) if processes.leads else OneShot())
+            facts = processes.from_leader(self._resumable(one_shot, model, examples) if processes.leads else OneShot())
             processes.copy_from_leader(model.parameters())
             pruned, rate = set(chosen) - set(facts.kept_dense), options.solver.recovery_rate
             distiller = Distiller(student, teacher, calibration.task, pruned, facts.residual_order, rate, processes)
@@ -106,8 +106,10 @@ class CheckpointPruning:
         model.cpu()
         return facts, corpus.used if corpus else None, recovery
 
-    def _resumable(self, one_shot: Callable[[], OneShot], model: Any) -> OneShot:
-        self.resume = ResumeFolder(self.output, fingerprint(self.checkpoint.all_files, self.options, self.selection))
+    def _resumable(self, one_shot: Callable[[], OneShot], model: Any, examples: Sequence[Example]) -> OneShot:
+        self.resume = ResumeFolder(
+            self.output, fingerprint(self.checkpoint.all_files, examples, self.options, self.selection)
+        )
         if saved := self.resume.load("one-shot"):
             log.info("Resuming from %s.", self.resume.path)
             model.load_state_dict(saved["weights"])

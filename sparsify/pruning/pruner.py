@@ -1,5 +1,6 @@
 """`prune`: from a checkpoint or an ONNX file to a 2:4 one."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
 from sparsify.core.options import takes
 from sparsify.core.outputs import absolute, require_free_folder, staged_files, staged_folder
+from sparsify.core.ownership import files_in
 from sparsify.core.progress import step
 from sparsify.core.selection import LayerOptions, Selection
 from sparsify.data.examples import data_path
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
+from sparsify.models.files import model_files
 from sparsify.models.source import is_onnx
 from sparsify.pruning.options import PruneOptions
 from sparsify.reporting.sparse_layers import read_selection
@@ -89,9 +92,8 @@ def prune(
     with ExitStack() as stack:
         folder = None
         if is_first_process():
-            require_free_folder(
-                output, [*checkpoint.paths, *([data_path(options.data)] if options.data else [])], force
-            )
+            inputs = [*checkpoint.paths, *([data_path(options.data)] if options.data else [])]
+            require_free_folder(output, "prune", _usual_files(output), inputs, force)
             folder = stack.enter_context(staged_folder(output))
         # torch takes seconds to import, so mistakes in the arguments are reported first.
         from sparsify.pruning.checkpoint_pruning import CheckpointPruning
@@ -111,9 +113,15 @@ def prune(
                 options=options.for_manifest() | {"verdicts": selection.verdicts},
                 libraries=libraries,
                 **facts,
+                files=files_in(folder),
             )
     pruning.finish()
     return result
+
+
+def _usual_files(output: Path) -> Iterator[str]:
+    yield "model.safetensors"
+    yield from (path.relative_to(output).as_posix() for path in model_files(output))
 
 
 def _prune_onnx(source: Path, output: Path, options: PruneOptions, selection: Selection, force: bool) -> PruneResult:

@@ -8,7 +8,7 @@ from sparsify.core.options import takes
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
 from sparsify.graph.files.onnx_file import OnnxFile, traced_modules
-from sparsify.models.source import find_tokenizer, is_onnx
+from sparsify.models.source import find_tokenizers, is_onnx
 from sparsify.rewriting.options import GraphOptions
 from sparsify.rewriting.pass_runner import Change
 from sparsify.rewriting.writer import GraphWriter, RewriteResult
@@ -41,7 +41,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
     with writer.staging(file.paths, force):
         text = []
         if writer.examples:
-            tokenizer = find_tokenizer([source], options.tokenizer)
+            (tokenizer,) = find_tokenizers([source], options.tokenizer)
             with step("Reading the text"):
                 from sparsify.rewriting.calibration import text_batches  # imports torch, which nothing else here needs
 

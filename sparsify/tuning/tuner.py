@@ -10,12 +10,13 @@ from sparsify.core.digests import digest, digest_text
 from sparsify.core.errors import InputError, SparsifyError, UnavailableError
 from sparsify.core.manifest import MANIFEST_NAME, Result, read_manifest, to_json, write_manifest
 from sparsify.core.options import takes
-from sparsify.core.outputs import absolute, require_free_folder, staged_files, staged_folder, workspace, write_text
+from sparsify.core.outputs import absolute, holds_output, staged_files, staged_folder, workspace, write_text
+from sparsify.core.ownership import require_only_own
 from sparsify.core.version import __version__
 from sparsify.engine import machine
 from sparsify.engine.backends import backend_classes, backend_for_build, find_backend
 from sparsify.engine.backends.common.base import Backend
-from sparsify.engine.job import PLAN, Job
+from sparsify.engine.job import BUILD_FILES, PLAN, Job
 from sparsify.engine.preparing import load_first, prepare_job, why_no_plugins
 from sparsify.graph.analysis.roles import KINDS
 from sparsify.native.libraries import plugin_library
@@ -23,7 +24,17 @@ from sparsify.pruning.pruner import prune
 from sparsify.reporting.reporter import report
 from sparsify.tuning.options import TuneOptions
 from sparsify.tuning.ranking import pick_winner, time_in_turns
-from sparsify.tuning.variants import DENSE, ENGINE, GRAPH, PLAIN, VARIANTS, Variant, VariantBuilder
+from sparsify.tuning.variants import (
+    DENSE,
+    ENGINE,
+    GRAPH,
+    PLAIN,
+    TIMING_COPY,
+    VARIANTS,
+    Variant,
+    VariantBuilder,
+    remove_variants,
+)
 
 _ALWAYS_IN_KEY = ("backend", "batch", "seq", "min_shapes", "opt_shapes", "max_shapes", "extra_args", "tolerance")
 
@@ -65,7 +76,8 @@ def tune(onnx: str | Path, output: str | Path, *, force: bool = False, **given: 
     source, folder, backend = absolute(onnx), absolute(output), _timing_backend(options.backend)
     job = prepare_job(backend, source, folder, options.for_build())
     backend.build_command(job)  # refuses bad arguments before the first build
-    require_free_folder(folder, job.graph.paths, force=True)  # an earlier tuning is judged under the lock
+    holds_output(folder, "tune", job.graph.paths)  # whether it is this tuning is judged under the lock
+    require_only_own(folder / ENGINE, BUILD_FILES)
     dense_model = not any(linear.is_2_4 for linear in job.graph.linears)
     # Schema 1 has the sizes as the user spelt them.
     recorded = options.for_manifest() | {"batch": given.get("batch"), "seq": given.get("seq")}
@@ -115,15 +127,12 @@ def _open(folder: Path, record: dict[str, Any], force: bool) -> None:
     earlier = read_manifest(folder / MANIFEST_NAME) if (folder / MANIFEST_NAME).is_file() else {}
     if earlier.get("key") == record["key"] and not force:
         return
-    if earlier and earlier["kind"] != "tune":
-        raise InputError(f"{folder} holds the output of `sparsify {earlier['kind']}`.", "Choose another folder.")
     if earlier and not force:
         raise InputError(
             f"{folder} was tuned for another graph, GPU, TensorRT or options.",
             "Pass --force to start again, or choose another folder.",
         )
-    if (folder / VARIANTS).exists():
-        shutil.rmtree(folder / VARIANTS)
+    remove_variants(folder / VARIANTS)
     _write_record(folder, record)
 
 
@@ -133,7 +142,7 @@ def _write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def _pruned_copy(source: Path, folder: Path) -> Path:
-    path = folder / "for-timing-only.onnx"
+    path = folder / TIMING_COPY
     return path if path.is_file() else prune(source, path, force=True).output
 
 

@@ -11,10 +11,11 @@ from sparsify.core.digests import digest
 from sparsify.core.errors import SparsifyError, UnavailableError
 from sparsify.core.manifest import MANIFEST_NAME, read_manifest
 from sparsify.core.outputs import staged_files
+from sparsify.core.ownership import require_only_own
 from sparsify.core.progress import log
 from sparsify.engine.backends.common.base import Backend
 from sparsify.engine.builder import run_build
-from sparsify.engine.job import PLAN, TIMING_CACHE, Job
+from sparsify.engine.job import BUILD_FILES, PLAN, TIMING_CACHE, Job
 from sparsify.engine.preparing import prepare_job
 from sparsify.graph.files.onnx_file import onnx_files
 from sparsify.reporting.evidence import Timing
@@ -22,6 +23,7 @@ from sparsify.rewriting.rewriter import rewrite
 
 DENSE, PLAIN = "dense", "matmul"
 VARIANTS, GRAPH, ENGINE = "variants", "model.onnx", "engine"
+TIMING_COPY = "for-timing-only.onnx"  # of a dense model, pruned by magnitude
 
 
 @dataclass
@@ -101,6 +103,18 @@ class VariantBuilder:
             if np.dtype(each.dtype).itemsize == 2:
                 form["precision"] = each.name
         rewrite(source, graph, force=True, **form)
+
+
+def remove_variants(folder: Path) -> None:
+    if not folder.exists():
+        return
+    own = [*onnx_files(folder / TIMING_COPY), folder / TIMING_CACHE, folder / f"{TIMING_CACHE}.lock"]
+    for variant in filter(Path.is_dir, folder.iterdir()):
+        require_only_own(variant / ENGINE, BUILD_FILES)
+        own += [*onnx_files(variant / GRAPH), variant / f"{ENGINE}.failed.log", *(variant / ENGINE).rglob("*")]
+    own += [path for scratch in folder.rglob(".*.partial") for path in scratch.rglob("*")]
+    require_only_own(folder, [path.relative_to(folder).as_posix() for path in own])
+    shutil.rmtree(folder)
 
 
 def _copy_graph(source: Path, target: Path) -> None:

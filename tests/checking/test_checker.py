@@ -1,7 +1,10 @@
+import shutil
+
 import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
 import sparsify
@@ -137,3 +140,41 @@ def test_a_truncated_graph_is_bad_input(cli, matmul, kept):
     matmul.write_bytes(matmul.read_bytes()[:kept])
     outcome = cli("check", matmul)
     assert (outcome.code, "truncated" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    "key", ["bert.encoder.layer.1.output.dense.weight", "bert.embeddings.LayerNorm.bias", "classifier.weight"]
+)
+def test_a_checkpoint_that_is_not_finite_fails(cli, pruned_bert, tmp_path, key, value, dtype):
+    weights = {name: tensor.to(dtype) for name, tensor in read_weights(pruned_bert).items()}
+    weights[key].view(-1)[weights[key].abs().argmax()] = value
+    write_weights(folder := shutil.copytree(pruned_bert, tmp_path / "broken"), weights)
+    outcome = cli("check", folder)
+    assert outcome.code == 3 and f"{key}  holds NaN or infinite values" in outcome.out
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_graph_that_is_not_finite_neither_passes_nor_builds(cli, tmp_path, value):
+    graph = save_matmul(tmp_path / "x.onnx", np.where(sparse_weight() > 8, value, sparse_weight()))
+    assert [each.name for each in sparsify.check(graph).broken] == ["proj.weight"]
+    assert cli("check", graph).code == 3
+    outcome = cli("build", graph, "-o", tmp_path / "engine", "--dry-run")
+    assert outcome.code == 2 and "proj.weight holds NaN" in outcome.err
+
+
+def test_a_mask_or_a_bound_may_be_infinite(tmp_path):
+    nodes = [node("MatMul", ["x", "w"], "a"), node("Add", ["a", "mask"], "b"), node("Min", ["b", "bound"])]
+    constants = {"mask": np.where(np.arange(OUTPUTS) % 2, 0, -np.inf).astype("f"), "bound": np.float32(np.inf)}
+    assert sparsify.check(save_model(tmp_path / "x.onnx", nodes, constants | {"w": sparse_weight().T})).ok
+
+
+def test_a_layer_of_zeros_fails_by_name(cli, pruned_bert, tmp_path):
+    weights, name = read_weights(pruned_bert), "bert.encoder.layer.0.attention.self.key"
+    weights[f"{name}.weight"].zero_()
+    write_weights(folder := shutil.copytree(pruned_bert, tmp_path / "zero"), weights)
+    outcome = cli("check", folder)
+    assert outcome.code == 3 and f"{name}  every weight is zero" in outcome.out
+    assert sparsify.check(folder, exclude=name).ok
+    assert not sparsify.check(save_matmul(tmp_path / "x.onnx", 0 * sparse_weight())).ok

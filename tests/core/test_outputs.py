@@ -100,11 +100,11 @@ def test_the_working_folder_is_filled_in_place(tmp_path, monkeypatch):
 def test_force_never_replaces_a_strangers_folder(tmp_path):
     (tmp_path / "thesis.tex").write_text("years of work")
     with pytest.raises(InputError, match="did not write"):
-        require_free_folder(tmp_path, [], force=True)
+        require_free_folder(tmp_path, "prune", [], [], force=True)
 
 
 def test_a_link_to_the_input_is_the_input(tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "link").symlink_to(tmp_path / "model")
     with pytest.raises(InputError, match="is the input itself"):
-        require_free_folder(tmp_path / "link", [tmp_path / "model"], force=True)
+        require_free_folder(tmp_path / "link", "prune", [], [tmp_path / "model"], force=True)

@@ -1,6 +1,7 @@
 """`build --triton`."""
 
 import re
+import shutil
 
 import pytest
 
@@ -27,3 +28,10 @@ def test_a_fixed_batch_is_one_of_the_dimensions_and_tensorrt_8_has_no_int64(bert
     config = configuration(bert_onnx, "m", Profile(shapes, shapes, shapes), has_int64=False)
     assert "max_batch_size: 0\n" in config
     assert config.count("data_type: TYPE_INT32\n  dims: [8, 16]") == 3
+
+
+def test_names_in_another_script_stay_apart(matmul, tmp_path, trtexec_double):
+    for name in ("模型", "分类"):
+        graph = shutil.copy(matmul, tmp_path / f"{name}.onnx")
+        sparsify.build(graph, tmp_path / name, backend="trtexec", measure=False, triton=tmp_path / "models")
+    assert sorted(path.name for path in (tmp_path / "models").iterdir()) == ["u5206u7c7b", "u6a21u578b"]

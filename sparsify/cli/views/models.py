@@ -43,6 +43,10 @@ def show_check(result: CheckResult) -> None:
     if failing:
         table(["not 2:4", "shape", "reason"], ([x.name, dimensions(x.shape), x.reason] for x in failing))
     show_skipped(result.skipped)
+    if result.broken:
+        table(["broken", "reason"], ([each.name, each.reason] for each in result.broken))
+        say("FAILED: the model is broken. Use an earlier one, or --exclude a layer that is meant to be zero.")
+        return
     if not result.layers:
         say("FAILED: there is no prunable weight to check.")
         return

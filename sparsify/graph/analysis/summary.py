@@ -6,6 +6,7 @@ from pathlib import Path
 from sparsify.core.layers import AttentionBlock, Linear, Skipped
 from sparsify.graph.analysis.attention import attention_nodes
 from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.health import broken_tensors
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.nodes import all_nodes, node_name
@@ -23,6 +24,7 @@ class GraphSummary:
     attention: list[AttentionBlock]
     plugins: list[str]
     operators: list[str]
+    broken: list[str]  # tensors that are not finite
 
 
 def summarise(path: Path) -> GraphSummary:
@@ -39,6 +41,7 @@ def summarise(path: Path) -> GraphSummary:
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,
+        broken=broken_tensors(graph),
         plugins=plugin_ops(file.detached.model),
         operators=sorted({node.op for node in all_nodes(graph)}),
         attention=[
