@@ -9,10 +9,11 @@ PatternCode = Literal["2_4", "wrong_axis", "not_2_4"]
 
 SPARSE_LINEAR = "SparsifySparseLinear"  # the cuSPARSELt plugin, as an ONNX operator and in an engine
 
-_BLOCK = re.compile(r"(^|[./_])(layer|layers|blocks?|h)[./_]\d+[./_]")
+_BLOCK = re.compile(r"(?:^|[./_])(?:layers?|blocks?|h)[./_]\d+(?=[./_])")
+_BODY = re.compile(rf"{_BLOCK.pattern}|(?:^|[./])(?:encoder|transformer|backbone)(?=[./])")
+_TABLE = re.compile(r"\w*(embeddings?|relative_attention_bias)(_?\d+)?")
 _HEAD = re.compile(
-    r"(^|[./])((pre_)?classifier|qa_outputs|cls|lm_head|vocab_(transform|projector)"
-    r"|(generator|discriminator)_\w+)($|[./])"
+    r"(pre_)?classifier|qa_outputs|cls|lm_head|vocab_(transform|projector)|(generator|discriminator)_(?!model)\w+"
 )
 
 
@@ -43,11 +44,20 @@ class AttentionBlock:
 
 
 def role_from_name(name: str) -> Role | None:
-    """The part of a model that a module belongs to, where its name tells."""
-    if "embedding" in name or name.endswith("relative_attention_bias"):
-        return "embeddings"
+    """The part of a model that a module belongs to, where its name tells.
+
+    The innermost telling part decides. Whatever wraps the model's body, such as `embedding_model`, tells nothing.
+    """
+    parts = re.split("[./]", _BODY.split(name)[-1].removesuffix(".weight").removesuffix(".bias"))
     if _BLOCK.search(name):
-        return "encoder"
-    if "pooler" in name:
-        return "pooler"
-    return "head" if _HEAD.search(name) else None
+        return "embeddings" if _TABLE.fullmatch(parts[-1]) else "encoder"
+    if "embedding" in parts[-1]:
+        return "embeddings"
+    for part in reversed(parts):
+        if _TABLE.fullmatch(part):
+            return "embeddings"
+        if part.endswith("pooler") or "pooler" in parts[-1]:
+            return "pooler"
+        if _HEAD.fullmatch(part):
+            return "head"
+    return None

@@ -8,7 +8,9 @@ from typing import Protocol, TypeVar
 
 from sparsify.reporting.evidence import source_name
 
-_NUMBER = re.compile(r"(?:layers?|blocks?|encoder|decoder|\bh)[./_]?(\d{1,4})(?=[./_])", re.IGNORECASE)
+_BLOCK = r"(?:layers?|blocks?|encoder|decoder|\bh)[./_]?"
+_NUMBER = re.compile(rf"{_BLOCK}(\d{{1,4}})(?=[./_])", re.IGNORECASE)
+BLOCK_MARK = re.compile(rf"{_BLOCK}(?:\d{{1,4}}|\{{[-\d,]+\}})[./_]", re.IGNORECASE)  # of one block, or of a group
 
 
 class _Named(Protocol):
@@ -19,9 +21,30 @@ class _Named(Protocol):
 Item = TypeVar("Item", bound=_Named)
 
 
+def folded(name: str) -> str:
+    """A merged GEMM's name with the shared parts once: `a/q/MatMul+a/k/MatMul` is `a/{q,k}/MatMul`."""
+    names = source_name(name).split("+")
+    if len(names) < 2 or " " in name:
+        return name
+    parts = [re.split(r"(?<=[./])", each) for each in names]
+    start = _shared(parts)
+    end = _shared([each[start:][::-1] for each in parts])
+    if not start:
+        return name
+    before, after = "".join(parts[0][:start]), "".join(parts[0][len(parts[0]) - end :])
+    middles = ["".join(each[start : len(each) - end]) for each in parts]
+    joint = middles[0][-1] if end else ""
+    return before + "{" + ",".join(each.rstrip("./") for each in middles) + "}" + joint + after
+
+
+def _shared(lists: list[list[str]]) -> int:
+    """How many first items they share, short of the whole of any."""
+    return min(len(os.path.commonprefix(lists)), min(map(len, lists)) - 1)  # noqa: RUF071
+
+
 def split_name(name: str) -> tuple[str, int | None, str]:
     """What stands before the block's number, the number, and the projection after it."""
-    found = _NUMBER.search(name)
+    found = _NUMBER.search(name := folded(name))
     if found is None:
         return name, None, ""
     return name[: found.start(1)], int(found[1]), source_name(name[found.end(1) :])
@@ -39,7 +62,8 @@ def group_blocks(items: Iterable[Item], alike: Callable[[Item], Hashable]) -> li
 def common_prefix(names: Sequence[str]) -> str:
     """Whole parts only, up to the one before the block's number."""
     shared = os.path.commonprefix([split_name(name.partition("{")[0] + "0.")[0] for name in names])  # noqa: RUF071
-    return shared[: max(map(shared.rstrip("./").rfind, "./")) + 1] if len(names) > 1 else ""
+    prefix = shared[: max(map(shared.rstrip("./").rfind, "./")) + 1]
+    return prefix if len(names) > 1 and prefix != "/" else ""
 
 
 def _group_name(group: Sequence[_Named]) -> str:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from sparsify.core.layers import AttentionBlock, Linear
-from sparsify.reporting.evidence import EngineLayer, Evidence, SparsityLists, fused_names, source_name
+from sparsify.reporting.evidence import DLA, EngineLayer, Evidence, fused_names, source_name
+from sparsify.reporting.listings import Listings, listed_as
 from sparsify.reporting.verdicts import Listing, RowFacts
 
 
@@ -17,47 +18,58 @@ class AttentionSummary:
 
 
 def match_linears(linears: list[Linear], evidence: Evidence) -> list[RowFacts]:
-    by_node, lists = _layers_by_node(evidence), _Lists(evidence)
+    by_node, lists = _layers_by_node(evidence), Listings(evidence)
     rows = []
     sharing = defaultdict(list)
     for linear in linears:
-        candidates = [layer for node in linear.nodes for layer in by_node.get(node, ())]
-        # A node also appears in the layers that reformat its input or add its bias.
-        home = max(candidates, key=lambda x: (x.is_plugin, x.is_product, "Reformat" not in x.name), default=None)
+        homes = [max(by_node[node], key=_fitness) for node in linear.nodes if node in by_node]
+        # A Linear that the graph calls twice runs sparse only if both calls do.
+        home = max(homes, key=lambda layer: (_fitness(layer), not layer.is_sparse), default=None)
         # The compiler lists a merged GEMM under the name of one of its nodes.
         listing = lists.about(linear.nodes + ([source_name(home.name)] if home and home.is_product else []))
         rows.append(RowFacts(linear.name, linear, home, listing, evidence))
         if home and not home.is_opaque:
             sharing[home.name].append(linear.name)
-    is_of_another = lists.names and not any(row.listing.eligible for row in rows)
+    is_of_another = lists.names and not any(row.listing.eligible or row.listing.by_compiler for row in rows)
     if is_of_another:
-        evidence.notes.append("The log's lists name no Linear of this graph. It may be the log of another.")
+        evidence.note_flaw("The log's lists name no Linear of this graph. It may be the log of another.")
     for row in rows:
         if row.layer:
             row.merged_with = [name for name in sharing[row.layer.name] if name != row.name]
-        elif is_of_another:
+        elif is_of_another or (row.is_on_dla and not row.listing.eligible):
             row.listing = Listing()
-    return rows
+    taken = {row.layer.name for row in rows if row.layer}
+    plugins = [layer for layer in _other_plugins(evidence, has_products=bool(rows)) if layer.name not in taken]
+    return rows + [RowFacts(layer.name, None, layer, Listing(), evidence) for layer in plugins]
+
+
+def _fitness(layer: EngineLayer) -> tuple[bool, bool, bool]:
+    """A node also appears in the layers that reformat its input or add its bias."""
+    return layer.is_plugin, layer.is_product, "Reformat" not in layer.name
+
+
+def _other_plugins(evidence: Evidence, has_products: bool) -> list[EngineLayer]:
+    """Those that hold products. In an engine that shows none elsewhere, any may."""
+    products = [layer for layer in evidence.layers if layer.is_product_plugin]
+    return products if products or has_products else [layer for layer in evidence.layers if layer.is_other_plugin]
 
 
 def match_engine_layers(evidence: Evidence) -> list[RowFacts]:
     """Without the ONNX file: each product of the engine, each layer that could hide one, and each listed as one."""
-    lists = _Lists(evidence)
+    lists = Listings(evidence)
+    has_products = any(layer.is_product or layer.is_opaque or layer.is_linear_plugin for layer in evidence.layers)
+    plugins = {layer.name for layer in _other_plugins(evidence, has_products)}
     rows = []
     for layer in evidence.layers:
-        listing = lists.about(_listed_as(layer))
         # Where the compiler lists the layers inside its ForeignNodes, those are the rows.
         hides = layer.is_opaque and not (evidence.compiler and evidence.compiler.eligible)
-        if layer.is_product or hides or layer.type is None or layer.is_linear_plugin:
-            rows.append(RowFacts(layer.name, None, layer, listing, evidence))
-    shown = {name for each in rows if each.layer for name in _listed_as(each.layer)}
+        if layer.type == DLA or layer.name in plugins:  # the lists do not cover these
+            rows.append(RowFacts(layer.name, None, layer, Listing(), evidence))
+        elif layer.is_product or hides or layer.type is None or layer.is_linear_plugin:
+            rows.append(RowFacts(layer.label, None, layer, lists.about(listed_as(layer)), evidence))
+    shown = {name for each in rows if each.layer for name in listed_as(each.layer)}
     hidden = [name for name in dict.fromkeys(map(source_name, lists.names)) if shown.isdisjoint(fused_names(name))]
     return rows + [RowFacts(name, None, None, lists.about([name]), evidence) for name in hidden]
-
-
-def _listed_as(layer: EngineLayer) -> list[str]:
-    """Not the parts of a fused name, which it can share with a reformat or with another user of its weight."""
-    return [source_name(layer.name), *(layer.nodes if layer.is_product and layer.is_compiled else [])]
 
 
 def attention_summary(blocks: list[AttentionBlock], evidence: Evidence) -> AttentionSummary:
@@ -79,23 +91,3 @@ def _layers_by_node(evidence: Evidence) -> dict[str, list[EngineLayer]]:
         for node in dict.fromkeys((*layer.nodes, *fused_names(layer.name))):
             by_node[node].append(layer)
     return by_node
-
-
-class _Lists:
-    def __init__(self, evidence: Evidence) -> None:
-        present = [(lists, inside) for lists, inside in ((evidence.plan, False), (evidence.compiler, True)) if lists]
-        self.names = [name for lists, _ in present for name in (*lists.eligible, *lists.chosen)]
-        self._lists = [(_nodes(x.eligible), _nodes(x.chosen), x.complete, inside) for x, inside in present]
-        self._plan = evidence.plan or SparsityLists()
-
-    def about(self, nodes: list[str]) -> Listing:
-        for eligible, chosen, complete, inside in self._lists:
-            if not chosen.isdisjoint(nodes):
-                return Listing(True, True, inside)
-            if not eligible.isdisjoint(nodes):
-                return Listing(True, False if complete else None, inside)
-        return Listing(False if self._plan.knows_eligible else None, False) if self._plan.complete else Listing()
-
-
-def _nodes(names: list[str]) -> set[str]:
-    return {node for name in names for node in fused_names(name)}

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sparsify.core.errors import InputError
-from sparsify.reporting.evidence import SPARSE_TACTIC, EngineLayer, Evidence, SparsityLists, profile_numbers
+from sparsify.reporting.evidence import (
+    DLA,
+    SPARSE_TACTIC,
+    BuildFacts,
+    EngineLayer,
+    Evidence,
+    SparsityLists,
+    profile_numbers,
+)
 
 _GIVE_ONE_BUILD = "Give one build's files. To compare two, give the other's with --baseline."
 
@@ -15,13 +23,18 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
     for part in sorted(parts, key=lambda each: (_detail(each.layers), len(each.times), repr(each.build)), reverse=True):
         tactics = {layer.name: layer.tactic for layer in whole.layers if layer.tactic}
         if any(layer.tactic and tactics.get(layer.name, layer.tactic) != layer.tactic for layer in part.layers):
-            whole.notes.append("The files name different tactics for some layers, so they are not of one build.")
+            whole.note_flaw("The files name different tactics for some layers, so they are not of one build.")
         whole.layers = merge_layers(whole.layers, part.layers)
         whole.times = part.times | whole.times
         whole.plan, whole.compiler = _fuller(whole.plan, part.plan), _fuller(whole.compiler, part.compiler)
         whole.lists_are_final |= part.lists_are_final
         whole.cut_short |= part.cut_short
+        whole.has_all_layers |= part.has_all_layers
+        whole.is_built |= part.is_built
         whole.notes += part.notes
+        whole.flaws += part.flaws
+        if _are_of_two_machines(whole.build, part.build):
+            whole.note_flaw("The files name different GPUs or versions of TensorRT, so they are not of one build.")
         if len({whole.build.sparsity, part.build.sparsity} - {None}) > 1:
             raise InputError("These files are of different engines: their sparsity flags differ.", _GIVE_ONE_BUILD)
         whole.build = replace(part.build, **{key: fact for key, fact in vars(whole.build).items() if fact is not None})
@@ -29,13 +42,21 @@ def merge(parts: Sequence[Evidence]) -> Evidence:
     timings = [part.timing for part in parts if part.timing]
     whole.timing = max(timings, key=lambda each: (each.throughput_qps is not None, each.median_ms), default=None)
     if timings and max(each.median_ms for each in timings) > 1.1 * min(each.median_ms for each in timings):
-        whole.notes.append("The files' end-to-end times differ by over 10%, so they are not of one run.")
+        whole.note_flaw("The files' end-to-end times differ by over 10%, so they are not of one run.")
     _require_overlap([layer.name for layer in whole.layers], list(whole.times))
     known = {layer.name for layer in whole.layers}
     if any(layer.is_compiled for layer in map(EngineLayer, whole.times)):
         whole.layers = [layer for layer in whole.layers if not layer.is_opaque or layer.name in whole.times]
     whole.layers += [EngineLayer(name) for name in whole.times if name not in known]
+    if whole.build.dla and not any(layer.type == DLA for layer in whole.layers):
+        # Only its type tells the DLA's ForeignNode from the compiler's.
+        whole.layers = [replace(x, type=DLA) if x.is_opaque and not x.type else x for x in whole.layers]
     return whole
+
+
+def _are_of_two_machines(first: BuildFacts, second: BuildFacts) -> bool:
+    versions = {tuple(each.tensorrt.split(".")[:2]) for each in (first, second) if each.tensorrt}
+    return len(versions) > 1 or len({first.capability, second.capability} - {None}) > 1
 
 
 def merge_layers(first: list[EngineLayer], second: list[EngineLayer]) -> list[EngineLayer]:

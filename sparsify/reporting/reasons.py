@@ -1,20 +1,24 @@
 """Why a layer does not run sparse. Each reason is one row: its code, when it applies, its words and its advice."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from sparsify.core.layers import SPARSE_LINEAR
-from sparsify.core.precision import INT8
-from sparsify.reporting.evidence import BuildFacts, Evidence
+from sparsify.core.precision import FP16, INT8
+from sparsify.graph.plugins import FIRST_TO_PREFER_PLUGINS
+from sparsify.reporting.evidence import BuildFacts, EngineLayer, Evidence
 from sparsify.reporting.verdicts import DENSE_ONLY_PRECISIONS, RowFacts
 
 _NARROW = 256
-_FEW_TOKENS = 1024
+FEW_TOKENS = 1024
 _SMALLEST_WORKSPACE_BYTES = 16 << 20
 _DETAILED_FLAGS = "--verbose --profilingVerbosity=detailed --exportLayerInfo=layers.json"
 _BUILD = "sparsify build {onnx} -o rebuilt"
 _TUNE = "sparsify tune {onnx} -o tuned"
+_SPLIT = "sparsify rewrite {onnx} -o split.onnx --split-mlp"
+_FULL_TENSORRT = "10.0"  # later ones parse what is written for it
 
 
 class Rank(Enum):
@@ -29,12 +33,35 @@ class Rank(Enum):
     RISK = auto()
 
 
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    command: str = ""  # {onnx} stands for the graph. Empty where nothing is left to try
+    when: Callable[[Evidence, list[RowFacts]], object] = lambda _evidence, _rows: True
+    moves_to: str | None = None  # the TensorRT that the command is for, if not the build's own
+    enlarges_batch: bool = False
+
+
+_TUNED = Advice(
+    "`tune` has timed the layouts, with and without sparsity, so nothing is left to try. Layers that stay dense "
+    "need not be pruned: see prune --only-sparse-in."
+)
+
+
+def _tune_if(when: Callable[[Evidence, list[RowFacts]], object], tried: str) -> Advice:
+    return Advice(f"{tried} Time the layouts, to see whether any pays.", _TUNE, when)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reason:
     code: str
     words: str
     advice: str
-    command: str  # {onnx} stands for the graph
+    command: str  # these three are as in Advice
+    moves_to: str | None = None
+    enlarges_batch: bool = False
+    instead: tuple[Advice, ...] = ()  # the first that applies, where the usual advice would lead back here
+    names_layers: bool = False  # in its finding
     of_row: dict[Rank, Callable[[RowFacts], object]] = field(default_factory=dict)  # asked of rows that are not sparse
     of_build: Callable[[BuildFacts], object] = lambda _: False
     of_no_rows: Callable[[Evidence], object] = lambda _: False  # asked of a build that did not fail
@@ -44,6 +71,15 @@ class Reason:
 
     def words_for(self, row: RowFacts) -> str:
         return self.row_words(row) or self.words
+
+    def of_the_build(self, build: BuildFacts) -> str:
+        words = (self.build_words or self.words).format(build=build)
+        return f"{words[0].upper()}{words[1:].rstrip('.:')}."
+
+    def advice_for(self, evidence: Evidence, rows: list[RowFacts]) -> Advice:
+        usual = Advice(self.advice, self.command, moves_to=self.moves_to, enlarges_batch=self.enlarges_batch)
+        advice = next((each for each in self.instead if each.when(evidence, rows)), usual)
+        return _TUNED if evidence.origin.is_tuned and advice.command in (_TUNE, _SPLIT) else advice
 
 
 def reasons_of(row: RowFacts) -> list[Reason]:
@@ -63,7 +99,9 @@ def _ranked(row: RowFacts, *ranks: Rank) -> list[Reason]:
 
 def _weight_is(row: RowFacts, code: str) -> bool:
     """A forced build makes any weight 2:4."""
-    return row.linear is not None and row.linear.reason_code == code and row.build.sparsity != "forced"
+    if row.linear is None or row.shape_problem:
+        return False
+    return row.linear.reason_code == code and row.build.sparsity != "forced"
 
 
 def _lacks_plugin(row: RowFacts) -> bool:
@@ -71,10 +109,41 @@ def _lacks_plugin(row: RowFacts) -> bool:
     return is_asked and not row.is_swallowed and bool(row.build.rtx or (row.layer and row.layer.type))
 
 
-def _holds_its_activation(row: RowFacts) -> bool:
+def _cannot_load_plugins(evidence: Evidence, _rows: list[RowFacts]) -> bool:
+    version = tuple(map(int, re.findall(r"\d{1,3}", evidence.build.tensorrt or "")[:2]))
+    return bool(evidence.build.rtx) or () < version < FIRST_TO_PREFER_PLUGINS
+
+
+def _unlisted_gemm(row: RowFacts) -> EngineLayer | None:
+    """Its dense GEMM, if nothing else explains why no log calls it eligible."""
     if row.verdict != "dense" or row.product is None or row.listing.eligible or obstacles_of(row):
-        return False
-    return row.product.has_activation and not row.product.is_convolution
+        return None
+    return None if row.product.is_convolution else row.product
+
+
+def _has_all_detail(evidence: Evidence, _rows: list[RowFacts]) -> bool:
+    """`build` asks for all that TensorRT can tell, so another would tell no more."""
+    return evidence.origin.is_our_build and evidence.has_all_layers and not evidence.flaws
+
+
+def _is_in_fp16(evidence: Evidence, rows: list[RowFacts]) -> bool:
+    by_weights = rows and all(row.linear and row.linear.dtype == FP16.dtype for row in rows)
+    return bool(by_weights) or evidence.origin.precision in (FP16.name, INT8.name)
+
+
+def _only_lacks_detail(row: RowFacts) -> bool:
+    is_explained = row.is_absent or row.is_swallowed or row.is_on_dla or row.is_on_other_plugin
+    return row.verdict == "unknown" and not is_explained
+
+
+def _missing_lists(row: RowFacts) -> str | None:
+    if row.listing.by_compiler:
+        return "no compilation that may have been kept chose it, and the files do not show whether it was eligible"
+    if row.evidence.unnamed:
+        return "the log counts the eligible layers, but does not say whether this is one"
+    if row.ran is None:
+        return "the log's list of sparse layers lacks it, and the list of eligible ones is missing"
+    return None
 
 
 def _leaves_int8(row: RowFacts) -> bool:
@@ -85,7 +154,7 @@ def _leaves_int8(row: RowFacts) -> bool:
 
 def _has_few_tokens(build: BuildFacts) -> bool:
     """Only token inputs tell how many rows the GEMMs get: batch by sequence, perhaps by features."""
-    return build.shape is not None and len(build.shape) in (2, 3) and build.shape[0] * build.shape[1] < _FEW_TOKENS
+    return build.shape is not None and len(build.shape) in (2, 3) and build.shape[0] * build.shape[1] < FEW_TOKENS
 
 
 def _missing_detail(row: RowFacts) -> str:
@@ -96,6 +165,8 @@ def _missing_detail(row: RowFacts) -> str:
         return "the engine names no tactic for this layer"
     return f"the files hold no tactic: {rebuild}"
 
+
+_ALREADY_SPLIT = _tune_if(lambda evidence, _: evidence.origin.is_split, "--split-mlp did not part these.")
 
 # In the order of a diagnosis, where the time at stake does not decide.
 REASONS: tuple[Reason, ...] = (
@@ -111,7 +182,7 @@ REASONS: tuple[Reason, ...] = (
         code="forced",
         of_build=lambda build: build.sparsity == "forced",
         is_fatal=True,
-        words="the engine was built with --sparsity=force",
+        words="the engine was built with --sparsity=force, which corrupts the weights",
         advice="That keeps positions 0 and 1 of each four weights, whatever their values, so the engine's outputs are "
         "wrong. Do not ship it.",
         command=_BUILD,
@@ -131,6 +202,16 @@ REASONS: tuple[Reason, ...] = (
         words="the engine was built with sparsity off",
         advice="The flag is --sparsity=enable in trtexec, and BuilderFlag.SPARSE_WEIGHTS in Python.",
         command=_BUILD,
+        instead=(replace(_TUNED, when=lambda evidence, _: evidence.origin.is_tuned),),
+    ),
+    Reason(
+        code="bad_shape",
+        of_row={Rank.BAD_WEIGHT: lambda row: row.shape_problem},
+        words="not 2:4, and of a shape that sparse tensor cores do not take",
+        row_words=lambda row: f"the weight is not 2:4, and its shape does not suit: {row.shape_problem}",
+        advice="They need inputs in multiples of 16 and outputs in multiples of 8, so these layers stay dense. "
+        "This lists them as skipped.",
+        command="sparsify check {onnx}",
     ),
     Reason(
         code="wrong_axis",
@@ -146,6 +227,12 @@ REASONS: tuple[Reason, ...] = (
         row_words=lambda row: f"the weight is not 2:4 ({row.linear.reason})" if row.linear else None,
         advice="This prunes by magnitude. To keep the accuracy, prune the checkpoint with --data, and export it again.",
         command="sparsify prune {onnx} -o pruned.onnx",
+        instead=(
+            Advice(
+                "These were skipped when the model was pruned. That output's manifest says why.",
+                when=lambda evidence, rows: all(row.name in evidence.origin.left_dense for row in rows),
+            ),
+        ),
     ),
     Reason(
         code="fp32",
@@ -157,6 +244,13 @@ REASONS: tuple[Reason, ...] = (
         words=f"in {' or '.join(DENSE_ONLY_PRECISIONS)}, and sparse tensor cores need fp16 or INT8",
         advice="Write the graph in fp16.",
         command="sparsify rewrite {onnx} -o fp16.onnx --precision fp16",
+        instead=(
+            _tune_if(
+                lambda evidence, rows: _is_in_fp16(evidence, rows) and evidence.origin.is_our_build,
+                "The graph allows fp16, but these layers were kept in fp32.",
+            ),
+            Advice("The graph is in fp16 already. Build it so that its types hold.", _BUILD, _is_in_fp16),
+        ),
     ),
     Reason(
         code="plugin_missing",
@@ -164,6 +258,33 @@ REASONS: tuple[Reason, ...] = (
         words="the graph asks for the cuSPARSELt plugin, but the engine does not hold it",
         advice="Without the library, on TensorRT-RTX or before TensorRT 10.7, the node's plain body is built.",
         command="sparsify plugins build",
+        instead=(
+            Advice(
+                "TensorRT-RTX, and TensorRT before 10.7, build the node's plain body. Install 10.7 or later first.",
+                _BUILD + " --backend trtexec",
+                _cannot_load_plugins,
+                moves_to="10.7",
+            ),
+        ),
+    ),
+    Reason(
+        code="other_plugin",
+        of_row={Rank.DECISIVE: lambda row: row.verdict == "unknown" and row.is_on_other_plugin},
+        names_layers=True,
+        words="inside a plugin, which picks its own kernel and does not name it",
+        advice="TensorRT's sparse tactics do not apply to a plugin. Export these layers as plain MatMuls.",
+        command="sparsify export MODEL -o plain.onnx",
+    ),
+    Reason(
+        code="dla",
+        of_row={Rank.DECISIVE: lambda row: row.verdict == "unknown" and row.is_on_dla},
+        of_no_rows=lambda evidence: evidence.has_dla_layers,
+        words="runs on the DLA, whose kernels TensorRT's files do not show",
+        row_words=lambda row: None if row.layer else "in no layer of the GPU, so it may run on the DLA, unseen",
+        build_words="the engine runs on the DLA, whose kernels TensorRT's files do not show",
+        advice="To see whether sparsity pays there, time it with --sparsity=enable and with disable. For a verdict, "
+        "build for the GPU.",
+        command=_BUILD,
     ),
     Reason(
         code="foreign_node",
@@ -175,23 +296,42 @@ REASONS: tuple[Reason, ...] = (
         advice="TensorRT 8 offers no sparse tactics there. Move to TensorRT 10, or try the projections as "
         "convolutions.",
         command="sparsify rewrite {onnx} -o conv.onnx --tensorrt 8.5 --layout conv",
+        instead=(
+            Advice(
+                "It swallowed the convolutions too. Install TensorRT 10, and export the model for it.",
+                f"sparsify export MODEL -o matmul.onnx --tensorrt {_FULL_TENSORRT}",
+                lambda evidence, _: evidence.origin.layout == "conv" or evidence.origin.is_tuned,
+            ),
+        ),
     ),
     Reason(
         code="nothing_eligible",
         of_row={Rank.LAST_RESORT: lambda row: row.listing.eligible is False},
-        of_no_rows=lambda evidence: evidence.has_whole_lists and not evidence.build.rtx,
+        of_no_rows=lambda evidence: evidence.lists_nothing and not (evidence.build.rtx or evidence.has_dla_layers),
         words="not listed by TensorRT as eligible for a sparse tactic",
         build_words="TensorRT found 0 layers eligible for a sparse tactic",
         advice="A weight must be constant, 2:4 along the reduction axis, and in fp16 or INT8. TensorRT 8 also lists "
         "nothing for a transformer that was swallowed by the compiler backend.",
         command="sparsify check {onnx}",
+        instead=(_tune_if(lambda _, rows: rows and all(row.linear for row in rows), "Their weights are in order."),),
     ),
     Reason(
         code="fused_activation",
-        of_row={Rank.SUSPECT: _holds_its_activation},
+        of_row={Rank.SUSPECT: lambda row: (gemm := _unlisted_gemm(row)) and gemm.has_activation},
         words="fused with an activation, which can make a GEMM ineligible",
         advice="Keep the activation apart, and see whether that pays.",
-        command="sparsify rewrite {onnx} -o split.onnx --split-mlp",
+        command=_SPLIT,
+        instead=(_ALREADY_SPLIT,),
+    ),
+    Reason(
+        code="fused_epilogue",
+        of_row={
+            Rank.SUSPECT: lambda row: (gemm := _unlisted_gemm(row)) and gemm.has_epilogue and not gemm.has_activation
+        },
+        words="fused with a residual, a scale or a bias, which can make a GEMM ineligible",
+        advice="Keep the MLP's GEMMs apart from what follows them, and see whether that pays.",
+        command=_SPLIT,
+        instead=(_ALREADY_SPLIT,),
     ),
     Reason(
         code="int8_output",
@@ -200,6 +340,9 @@ REASONS: tuple[Reason, ...] = (
         advice="TensorRT picks a sparse INT8 GEMM only when its output stays INT8. Quantize again, from the float "
         "graph.",
         command="sparsify rewrite FLOAT.onnx -o int8.onnx --precision int8 --data texts.jsonl",
+        instead=(
+            _tune_if(lambda evidence, _: evidence.origin.precision == INT8.name, "sparsify quantized this graph."),
+        ),
     ),
     Reason(
         code="tiny_workspace",
@@ -211,7 +354,9 @@ REASONS: tuple[Reason, ...] = (
     Reason(
         code="dense_faster",
         of_row={Rank.DECISIVE: lambda row: row.verdict == "dense" and row.listing.eligible},
+        of_no_rows=lambda evidence: evidence.unnamed and evidence.unnamed[0] > evidence.unnamed[1],
         words="eligible, but dense was faster when TensorRT timed both",
+        build_words="layers were eligible, but dense was faster when TensorRT timed both",
         advice="Another layout may do better. If none does, leave these layers unpruned: see prune --only-sparse-in.",
         command=_TUNE,
     ),
@@ -221,40 +366,48 @@ REASONS: tuple[Reason, ...] = (
         words="no engine layer names this node",
         advice="Check that the engine was built from this ONNX file, and that the list of layers is whole.",
         command=_BUILD,
+        instead=(_tune_if(_has_all_detail, "TensorRT dropped these nodes, or their names."),),
     ),
     Reason(
         code="no_detail",
-        of_row={Rank.DECISIVE: lambda row: row.verdict == "unknown" and not (row.is_absent or row.is_swallowed)},
+        of_row={Rank.DECISIVE: _only_lacks_detail},
         of_no_rows=lambda evidence: not (evidence.layers or evidence.has_whole_lists or evidence.build.rtx),
         words="the files hold no tactic",
         row_words=_missing_detail,
         build_words="the files list no layers, so what runs sparse is unknown",
         advice=f"Rebuild with detailed verbosity. For trtexec: {_DETAILED_FLAGS}",
         command=_BUILD,
+        instead=(_tune_if(_has_all_detail, "This TensorRT shows no more of these layers."),),
     ),
     Reason(
         code="no_lists",
         of_row={Rank.LAST_RESORT: lambda row: row.listing.eligible is None},
         words="the engine holds a dense tactic, and no log given says whether a sparse one was eligible",
-        row_words=lambda row: (
-            "the log's list of sparse layers lacks it, and the list of eligible ones is missing"
-            if row.ran is None
-            else None
-        ),
+        row_words=_missing_lists,
         advice="Give the verbose build log and the ONNX file too.",
         command="sparsify report build.log layers.json --onnx {onnx}",
+        instead=(
+            _tune_if(_has_all_detail, "This TensorRT's log says no more."),
+            Advice(
+                f"The files given do not say. Rebuild; for trtexec, with {_DETAILED_FLAGS}",
+                _BUILD,
+                lambda evidence, _: evidence.build.tensorrt or evidence.plan or evidence.compiler,
+            ),
+        ),
     ),
     Reason(
         code="rtx",
         of_row={Rank.DECISIVE: lambda row: row.verdict == "undecided"},
         of_no_rows=lambda evidence: evidence.build.rtx,
         words="TensorRT-RTX picks its kernels when the engine loads on a GPU",
-        advice="For a verdict of sparse or dense, build with full TensorRT on the GPU that will run the engine.",
+        advice="For a verdict of sparse or dense, build with full TensorRT on the GPU that will run the engine. "
+        "A graph that was written for RTX must first be rewritten for it.",
         command=_BUILD + " --backend trtexec",
+        moves_to=_FULL_TENSORRT,
     ),
     Reason(
         code="narrow",
-        of_row={Rank.RISK: lambda row: row.shape and min(row.shape) < _NARROW},
+        of_row={Rank.RISK: lambda row: row.shape and min(row.shape) < _NARROW and not row.shape_problem},
         words=f"under {_NARROW} channels wide, where sparse tactics rarely win",
         advice="Measure before you spend accuracy on them.",
         command=_TUNE,
@@ -263,8 +416,9 @@ REASONS: tuple[Reason, ...] = (
         code="small_batch",
         of_row={Rank.RISK: lambda row: _has_few_tokens(row.build)},
         of_no_rows=lambda evidence: _has_few_tokens(evidence.build) and not evidence.build.rtx,
-        words=f"built for under {_FEW_TOKENS} tokens a batch, where sparse tactics rarely win",
+        words=f"built for under {FEW_TOKENS} tokens a batch, where sparse tactics rarely win",
         advice="Tactics are timed at the usual shape. Build for the largest batch that you can serve.",
-        command=_BUILD + " --batch 1,256,256",
+        command=_BUILD,
+        enlarges_batch=True,
     ),
 )

@@ -1,6 +1,6 @@
 """`report`: for each layer, whether it runs sparse, and why not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from sparsify.core.errors import InputError
 from sparsify.core.outputs import absolute, require_free_files, write_text
 from sparsify.reporting.comparison import BuildComparison, compare_builds
 from sparsify.reporting.diagnosis import diagnose
-from sparsify.reporting.evidence import BuildFacts, Evidence
+from sparsify.reporting.evidence import Evidence
+from sparsify.reporting.gate import contradictions, gate_failures
 from sparsify.reporting.matching import attention_summary, match_engine_layers, match_linears
 from sparsify.reporting.pages import WRITERS
 from sparsify.reporting.result import ReportResult
@@ -38,6 +39,7 @@ def report(
         baseline: The folder or the files of another build, to compare with.
         profile: The optimisation profile, of an engine that has several.
         require_sparse: The share of the rows, from 0 to 1, that must be sparse for the result to be `ok`.
+            The files must also be complete and agree; `gate_failures` says where they fall short.
         html: Write the report to this file, as one page.
         markdown: Write it to this file, as Markdown.
         csv: Write its rows to this file.
@@ -65,12 +67,14 @@ def report(
     rows = list(map(make_row, facts))
     summary = {str(verdict): sum(row.verdict == verdict for row in rows) for verdict in VERDICTS}
     failure = "The run ended in failure. " if rows and evidence.build.failure else ""
+    failures = [] if require_sparse is None else gate_failures(require_sparse, facts, sources)
     result = ReportResult(
-        ok=require_sparse is None or summary["sparse"] / max(len(rows), 1) >= require_sparse,
+        ok=not failures,
+        gate_failures=failures,
         headline=failure + _headline(summary, evidence),
         summary=summary,
-        counts={stage: _count([getattr(x, stage) for x in rows]) for stage in ("is_2_4", "eligible", "chosen", "ran")},
-        diagnosis=diagnose(rows, evidence, sources.onnx),
+        counts=_counts(rows, evidence),
+        diagnosis=diagnose(rows, facts, evidence, sources.onnx),
         layers=rows,
         build=evidence.build,
         timing=evidence.timing,
@@ -79,7 +83,7 @@ def report(
         attention=None if sources.attention is None else attention_summary(sources.attention, evidence),
         engine_layers=sum(not layer.is_bookkeeping for layer in evidence.layers) or None,
         notes=list(dict.fromkeys(evidence.notes))
-        + [f"{text}. Check that the files are of one build." for text in _contradictions(facts, evidence.build)]
+        + contradictions(facts, sources)
         + [f"Baseline: {note}" for note in (other.evidence.notes if other else [])],
     )
     for kind, path in pages.items():
@@ -111,19 +115,13 @@ def _compare(baseline: Sources, sources: Sources, rows: list[Row]) -> BuildCompa
     return compare_builds(list(map(make_row, _match(baseline))), baseline.evidence, rows, sources.evidence)
 
 
-def _contradictions(rows: list[RowFacts], build: BuildFacts) -> Iterator[str]:
-    sparse = [row for row in rows if row.verdict == "sparse"]
-    if sparse and build.rules_out_sparsity:
-        yield "Layers run sparse, though the log says that they cannot"
-    if build.sparsity != "forced" and any(row.linear and not row.linear.is_2_4 for row in sparse):
-        yield "Layers run sparse, though their weights in the ONNX file are not 2:4"
-    on_tactics = [row for row in rows if row.ran is not None and not row.is_on_plugin]
-    if any(row.listing.eligible and row.listing.chosen is (not row.ran) for row in on_tactics):
-        yield "The log's lists and the tactics disagree, and the tactics were taken"
-
-
-def _count(values: list[bool | None]) -> int | None:
-    return None if all(value is None for value in values) else values.count(True)
+def _counts(rows: list[Row], evidence: Evidence) -> dict[str, int | None]:
+    counts: dict[str, int | None] = {}
+    unnamed = dict(zip(("eligible", "chosen"), evidence.unnamed or (), strict=False))
+    for stage in ("is_2_4", "eligible", "chosen", "ran"):
+        known = [value for row in rows if (value := getattr(row, stage)) is not None]
+        counts[stage] = sum(known) + unnamed.get(stage, 0) if known or stage in unnamed else None
+    return counts
 
 
 def _headline(summary: dict[str, int], evidence: Evidence) -> str:
@@ -137,5 +135,8 @@ def _headline(summary: dict[str, int], evidence: Evidence) -> str:
         return f"No layer is known to run sparse: {counts}."
     if evidence.build.failure:
         return "The build failed."
-    ruled_out = evidence.build.rules_out_sparsity or (evidence.lists_are_final and evidence.has_whole_lists)
+    if evidence.unnamed:
+        return "The log counts {} eligible, {} chosen.".format(*evidence.unnamed)
+    is_listed = evidence.lists_are_final and evidence.has_whole_lists and not evidence.has_dla_layers
+    ruled_out = evidence.build.rules_out_sparsity or is_listed
     return "No layer runs sparse." if ruled_out else "Whether any layer runs sparse is unknown."

@@ -1,6 +1,6 @@
 """What `report` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparsify.core.manifest import Result
 from sparsify.reporting.comparison import BuildComparison
@@ -27,6 +27,7 @@ class ReportResult(Result):
     attention: AttentionSummary | None  # None without the ONNX file's facts
     engine_layers: int | None
     notes: list[str]
+    gate_failures: list[str] = field(default_factory=list)  # why it is not `ok`
 
     def facts(self) -> list[str]:
         """The sentences that every view puts under the headline."""
@@ -41,7 +42,7 @@ class ReportResult(Result):
             build.shape and f"shape {dimensions(build.shape)}",
             self.engine_layers and f"{self.engine_layers} engine layers",
         ]
-        lines = [f"Of {len(self.layers)}: {', '.join(counts)}."] if len(counts) > 1 else []
+        lines = [f"Of {len(self.layers)}: {', '.join(counts)}."] if len(counts) > 1 and self.layers else []
         if any(about):
             lines.append(", ".join(map(str, filter(None, about))) + ".")
         if timing:

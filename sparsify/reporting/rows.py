@@ -77,7 +77,9 @@ def _proofs(facts: RowFacts) -> Iterator[str]:
         chosen = {True: ", chosen", False: ", not chosen", None: ""}[listing.chosen]
         yield f"log: eligible{chosen}{' inside a ForeignNode' if listing.by_compiler else ''}"
     elif listing.eligible is False:
-        yield "log: not listed as eligible"
+        yield f"log: not listed as eligible{' in the compilation that was kept' if listing.by_compiler else ''}"
+    elif listing.by_compiler:
+        yield "log: eligible in a compilation that may have been discarded, not chosen"
     if layer and (layer.tactic or layer.plugin or layer.type):
         what = f"plugin {layer.plugin}" if layer.plugin else f"tactic {layer.tactic}" if layer.tactic else "no tactic"
         yield f"engine: {layer.type or 'a'} layer with {what}"

@@ -8,8 +8,10 @@ from typing import Any
 from sparsify.core.errors import InputError
 from sparsify.core.layers import AttentionBlock, Linear
 from sparsify.core.manifest import MANIFEST_NAME, damaged_manifest, read_manifest
+from sparsify.core.shapes import Profile
 from sparsify.reporting.evidence import BuildFacts, Evidence
 from sparsify.reporting.merging import merge, select_profile
+from sparsify.reporting.origin import trace_origin
 from sparsify.reporting.readers import read_evidence
 
 WHAT_TO_GIVE = "Give a folder that `sparsify build` wrote, or TensorRT's build log, layer JSON, profile or timings."
@@ -22,6 +24,8 @@ class Sources:
     linears: list[Linear] | None = None  # None without the ONNX file's facts
     attention: list[AttentionBlock] | None = None
     onnx: str | None = None
+    nodes: frozenset[str] | None = None  # of an ONNX file that was given, and so may be the wrong one
+    folder: Path | None = None  # that `build` wrote
     files: list[Path] = field(default_factory=list)
     baseline: Path | None = None  # the dense build of a folder that `tune` wrote
 
@@ -54,7 +58,9 @@ def gather(paths: Sequence[Path], onnx: Path | None = None, profile: int = 0) ->
 
         graph = summarise(path)
         sources.linears, sources.attention, sources.onnx = graph.linears, graph.attention, str(path)
+        sources.nodes = graph.nodes
         sources.files += graph.paths
+    sources.evidence.origin = trace_origin(sources.folder, sources.onnx)
     return sources
 
 
@@ -71,6 +77,7 @@ def _read(path: Path, sources: Sources) -> list[Evidence]:
                 sources.baseline = dense if (dense := path / "variants" / "dense" / "engine").is_dir() else None
             return _read(path / "engine", sources)
         if manifest["kind"] == "build":
+            sources.folder = path
             try:
                 facts = [_take_manifest(manifest, sources)]
             except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -89,14 +96,16 @@ def _take_manifest(manifest: dict[str, Any], sources: Sources) -> Evidence:
     sources.linears = [_linear(**entry) for entry in manifest["layers"]]
     sources.attention = [AttentionBlock(str(each["softmax"]), str(each["context"])) for each in manifest["attention"]]
     sources.onnx = str(manifest["source"])
-    shapes = manifest["options"]["profile"]["opt"].values()
+    bounds = (manifest["options"]["profile"][bound].items() for bound in ("min", "opt", "max"))
+    shapes = Profile(*({name: tuple(map(int, dims)) for name, dims in bound} for bound in bounds))
     gpu = manifest.get("gpu")
     return Evidence(
         build=BuildFacts(
             tensorrt=str(manifest["tensorrt"] or "") or None,
             rtx=manifest["backend"] == "rtx",
             sparsity="enabled" if manifest["sparse_weights"] else "disabled",
-            shape=next((tuple(map(int, shape)) for shape in shapes), None),
+            shape=next(iter(shapes.opt.values()), None),
+            shapes=shapes if shapes.opt else None,
             gpu=str(gpu["name"]) if gpu else None,
             capability=(int(gpu["capability"][0]), int(gpu["capability"][1])) if gpu else None,
         )

@@ -7,7 +7,8 @@ from typing import Literal, get_args
 
 from sparsify.core.layers import Linear
 from sparsify.core.precision import PRECISIONS, precisions_of
-from sparsify.reporting.evidence import RTX_STUB_TACTIC, SPARSE_TACTIC, BuildFacts, EngineLayer, Evidence
+from sparsify.core.selection import shape_problem
+from sparsify.reporting.evidence import DLA, RTX_STUB_TACTIC, BuildFacts, EngineLayer, Evidence
 
 Verdict = Literal["sparse", "dense", "undecided", "unknown"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -16,7 +17,7 @@ DENSE_ONLY_PRECISIONS = [name for name, each in PRECISIONS.items() if not each.h
 _FP32_TACTIC = re.compile(r"_f32f32_|tf32|sgemm|_scudnn")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Listing:
     """What a log's lists say of one layer. None: nothing."""
 
@@ -60,7 +61,7 @@ class RowFacts:
             return None
         if layer.is_plugin:
             return layer.is_linear_plugin or None
-        if SPARSE_TACTIC.search(layer.tactic or ""):
+        if layer.is_sparse:
             return True
         if self.build.rtx or layer.tactic in (None, RTX_STUB_TACTIC):
             return None
@@ -76,7 +77,7 @@ class RowFacts:
             return "undecided" if layer or not self.evidence.layers else "unknown"
         if listing.chosen:
             return "unknown" if listing.by_compiler else "sparse"
-        if listing.eligible:
+        if listing.eligible or listing.by_compiler:
             return "unknown" if listing.chosen is None else "dense"
         is_known_product = self.linear is not None or (layer is not None and layer.type is not None)
         if self.build.failure or not is_known_product or (layer and layer.is_plugin):
@@ -92,11 +93,25 @@ class RowFacts:
         return self.layer.is_opaque if self.layer else self.evidence.has_opaque_layers
 
     @property
+    def is_on_dla(self) -> bool:
+        """It is, or may be."""
+        return self.layer.type == DLA if self.layer else self.evidence.has_dla_layers and not self.listing.eligible
+
+    @property
+    def is_on_other_plugin(self) -> bool:
+        return self.layer is not None and self.layer.is_other_plugin
+
+    @property
+    def shape_problem(self) -> str | None:
+        """Why `prune` would leave its weight as it is, which is not 2:4."""
+        return shape_problem(*self.linear.shape) if self.linear and not self.linear.is_2_4 else None
+
+    @property
     def is_swallowed(self) -> bool:
         """It is hidden by a TensorRT whose compiler has no sparse tactics."""
         if not self.is_hidden or self.verdict == "undecided" or self.listing.eligible or self.evidence.compiler:
             return False
-        return self.evidence.lists_are_final or (self.build.major or 0) < 10
+        return not self.is_on_dla and (self.evidence.lists_are_final or (self.build.major or 0) < 10)
 
     @property
     def is_absent(self) -> bool:

@@ -50,3 +50,36 @@ def test_the_plugin_does_not_contradict_a_log_that_chose_no_tactic(tmp_path):
     held = {"Name": "a", "LayerType": "PluginV3", "PluginType": "SparsifySparseLinear"}
     report = sparsify.report(layer_file(tmp_path, held), log_file(tmp_path, *lists(["a"], [])))
     assert (report.layers[0].verdict, report.layers[0].chosen, report.notes) == ("sparse", False, [])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["[I] [TRT] [DlaLayer] {ForeignNode[a...b]}"],
+        [FOREIGN.replace("Myelin", "DLA")],
+        ["[I] DLACore: 1", "[I] Layers:\n{ForeignNode[a...b]}"],
+    ],
+)
+def test_what_runs_on_the_dla_is_unknown(matmul, tmp_path, lines):
+    log = log_file(tmp_path, *old_lists([], []), *lines, version=8502)
+    for files in ([log], [log, matmul]):
+        report = sparsify.report(*files)
+        assert [(row.verdict, row.eligible, row.causes[0]) for row in report.layers] == [("unknown", None, "dla")]
+        assert not any("conv" in problem.command for problem in report.diagnosis)
+
+
+def test_the_compilers_node_beside_the_dlas_is_still_swallowed(tmp_path):
+    log = log_file(tmp_path, "[I] DLACore: 0", "[I] [TRT] [DlaLayer] {ForeignNode[c]}", FOREIGN, version=8502)
+    assert [row.causes for row in sparsify.report(log).layers] == [["foreign_node"], ["dla"]]
+
+
+@pytest.mark.parametrize(("kind", "others"), [("CustomFCPluginDynamic", [gemm(SPARSE)]), ("WholeEncoder", [])])
+def test_plugins_that_may_hold_the_products_are_named(tmp_path, kind, others):
+    plugin = {"Name": "block_mlp", "LayerType": "PluginV2", "PluginType": kind}
+    (finding,) = sparsify.report(layer_file(tmp_path, plugin, *others)).diagnosis
+    assert (finding.cause, finding.layers, "block_mlp" in finding.summary) == ("other_plugin", ["block_mlp"], True)
+
+
+def test_a_plugin_beside_the_products_is_no_row(tmp_path):
+    plugin = {"Name": "nms", "LayerType": "PluginV2", "PluginType": "EfficientNMS_TRT"}
+    assert len(sparsify.report(layer_file(tmp_path, plugin, gemm(SPARSE))).layers) == 1

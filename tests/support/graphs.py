@@ -51,6 +51,17 @@ def save_matmul(path, weight):
     return save_model(path, nodes, {"proj.weight": weight.T.astype(np.float16)}, dtype=TensorProto.FLOAT16)
 
 
+def save_chain(path, weights):
+    """One fp16 Linear after another, each under its module's name, with a square weight."""
+    tensors = ["x", *(f"h{index}" for index in range(len(weights) - 1)), "y"]
+    nodes = [
+        node("MatMul", [tensors[index], f"w{index}"], tensors[index + 1], name=f"{module}/MatMul")
+        for index, module in enumerate(weights)
+    ]
+    constants = {f"w{index}": weight.T.astype(np.float16) for index, weight in enumerate(weights.values())}
+    return save_model(path, nodes, constants, shape=("batch", "sequence", OUTPUTS), dtype=TensorProto.FLOAT16)
+
+
 def external_tensor(name, location, size=(INPUTS, OUTPUTS)):
     tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=size, data_location=TensorProto.EXTERNAL)
     tensor.external_data.add(key="location", value=location)

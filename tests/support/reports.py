@@ -38,6 +38,28 @@ def log_file(folder, *lines, version=101601):
     return folder / "build.log"
 
 
+def run_text(*lines, flags="--onnx=x.onnx", ending="PASSED", version=101601):
+    """One whole run of trtexec, or without an `ending` one that stops."""
+    banner = f"TensorRT.trtexec [TensorRT v{version}] # trtexec {flags}\n"
+    body = "".join(f"{STAMP} {line}\n" for line in lines)
+    return f"&&&& RUNNING {banner}{body}" + (f"&&&& {ending} {banner}" if ending else "")
+
+
+def text_file(folder, text, name="build.log"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def kernel(name, kind, tactic, nodes, inputs=(), outputs=(), **fields):
+    """A layer with the dimensions of each of its tensors."""
+    sides = {
+        side: [{"Name": side, "Dimensions": dims, "Format/Datatype": "Half"} for dims in tensors]
+        for side, tensors in (("Inputs", inputs), ("Outputs", outputs))
+    }
+    metadata = "\x1f".join(f"[ONNX Layer: {node}]" for node in nodes)
+    return {"Name": name, "LayerType": kind, **sides, **fields, "TacticName": tactic, "Metadata": metadata}
+
+
 def lists(eligible, chosen, mark=""):
     """TensorRT 10's pair of lines."""
     return [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sparsify.cli.terminal import WIDTH, printable, say, say_wrapped, table
-from sparsify.reporting.block_names import Item, common_prefix, group_blocks
+from sparsify.reporting.block_names import BLOCK_MARK, Item, common_prefix, folded, group_blocks
 from sparsify.reporting.formatting import dimensions, format_ms, format_speedup, percent, yes_no
 
 if TYPE_CHECKING:
@@ -30,10 +30,12 @@ def show_report(result: ReportResult, every_row: bool = False) -> None:
         say()
         say_wrapped(problem.summary + stake, f"{number}. ")
         say_wrapped(problem.advice, "   ")
-        _show_command(problem.command)
-    if not result.ok:
+        if problem.command:
+            _show_command(problem.command)
+    if result.gate_failures:
         say()
-        say(f"FAILED: {result.summary['sparse']} of {len(result.layers)} layers are known to be sparse, too few.")
+    for failure in result.gate_failures:
+        say_wrapped(failure, "FAILED: ")
 
 
 def _show_layers(rows: list[Row], every_row: bool) -> None:
@@ -88,7 +90,7 @@ def _show_table(names: list[str], columns: dict[str, list[str]]) -> None:
     """Columns that say nothing are left out, and names lose their common start, then their middle, to fit."""
     shown = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
     room = WIDTH - sum(2 + max(map(len, [header, *cells])) for header, cells in shown.items())
-    names = list(map(printable, names))
+    names = [printable(folded(name) if len(name) > room else name) for name in names]
     prefix = common_prefix(names) if max(map(len, names)) > room else ""
     names = [_shortened(name.removeprefix(prefix), room) for name in names]
     table([_shortened(f"{prefix}*" if prefix else "layer", room), *shown], zip(names, *shown.values(), strict=True))
@@ -100,8 +102,20 @@ def _shortened(name: str, room: int) -> str:
 
     if cell_len(name) <= room:
         return name
-    keep = (room - 3) // (2 if name.isascii() else 4)
-    return f"{name[:keep]}...{name[-keep:]}"
+    room //= 1 if name.isascii() else 2
+    # The block's number and the end of the name tell one row from the next.
+    block = BLOCK_MARK.search(name)
+    if block is None or len(block[0]) > room // 2:
+        return _without_middle(name, room)
+    after = _without_middle(name[block.end() :], room - len(block[0]) - min(block.start(), 3), start_share=0)
+    return _without_middle(name[: block.start()], room - len(block[0]) - len(after), start_share=1) + block[0] + after
+
+
+def _without_middle(text: str, room: int, start_share: float = 0.5) -> str:
+    if len(text) <= room:
+        return text
+    start = int((room - 3) * start_share)
+    return f"{text[:start]}...{text[len(text) - (room - 3 - start) :]}"
 
 
 def _show_command(command: str) -> None:

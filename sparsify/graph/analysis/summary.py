@@ -23,6 +23,7 @@ class GraphSummary:
     attention: list[AttentionBlock]
     plugins: list[str]
     operators: list[str]
+    nodes: frozenset[str]
 
 
 def summarise(path: Path) -> GraphSummary:
@@ -41,6 +42,7 @@ def summarise(path: Path) -> GraphSummary:
         unread=unread,
         plugins=plugin_ops(file.detached.model),
         operators=sorted({node.op for node in all_nodes(graph)}),
+        nodes=frozenset(map(node_name, all_nodes(graph))),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))
             for softmax, context in attention_nodes(graph, Constants(graph))

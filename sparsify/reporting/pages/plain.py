@@ -30,12 +30,13 @@ def _not_a_formula(cell: object) -> object:
 
 def to_markdown(result: ReportResult) -> str:
     lines = [f"# {_text(result.headline)}", "", *(f"- {_text(fact)}" for fact in result.facts() + result.notes)]
+    lines += [f"- **FAILED:** {_text(failure)}" for failure in result.gate_failures]
     if result.diagnosis:
         lines += ["", "## Diagnosis"]
     for number, problem in enumerate(result.diagnosis, 1):
         stake = f" ({percent(problem.share)} of the time)" if problem.share is not None else ""
         lines += ["", f"{number}. **{_text(problem.summary)}**{stake} {_text(problem.advice)}"]
-        lines += ["", f"    Next: {_code(problem.command)}"]
+        lines += ["", f"    Next: {_code(problem.command)}"] if problem.command else []
     lines += _table(
         "Layers",
         ["layer", "shape", "2:4", "eligible", "chosen", "ran", "ms", "verdict", "why", "tactic"],

@@ -49,7 +49,11 @@ def evidence_from_json(text: str, path: Path) -> Evidence | None:
     whole = whole and all(isinstance(each.get("name"), str) for each in records if "averageMs" in each)
     if not (whole and opening):
         evidence.cut_short = bool(evidence.layers)
-        evidence.notes.append(f"{path.name} is cut short or damaged. Its whole entries were read.")
+        evidence.note_flaw(f"{path.name} is cut short or damaged. Its whole entries were read.")
+    elif listed and _LAYERS.search(text, listed.end()):
+        evidence.note_flaw(f"{path.name} holds several lists of layers. The first was read.")
+    else:
+        evidence.has_all_layers = bool(evidence.layers or evidence.times)
     return evidence
 
 

@@ -7,11 +7,12 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sparsify.reporting.evidence import SparsityLists
+from sparsify.reporting.evidence import Compilation, SparsityLists
 
 _HEADER = re.compile(
-    r"\(Sparsity\) (?:(?P<eligible>Layers eligible for sparse math|Found \d+ layer\(s\) eligible to use sparse tactics)"
-    r"|TRT inference plan picked sparse implementation for layers|Chose \d+ layer\(s\) using sparse tactics):"
+    r"\(Sparsity\) (?:(?P<eligible>Layers eligible for sparse math:"
+    r"|Found \d+ layer\(s\) eligible to use sparse tactics:?)"
+    r"|TRT inference plan picked sparse implementation for layers:|Chose \d+ layer\(s\) using sparse tactics:?)"
 )
 # Left by Triton's quotes, and by line ends and colours that became plain text.
 _RESIDUE = re.compile(r'(?:"|\^M|(?:\^\[)?\[0?m){1,4}$')
@@ -26,10 +27,14 @@ class ListLine:
     text: str
     following: list[str]  # the lines that may be its wrapped rest
 
+    @property
+    def has_names(self) -> bool:
+        return bool(self.text.strip() or self.following)
+
 
 def parse_line(line: str, following: list[str]) -> ListLine | None:
     width = len(line)
-    found = _HEADER.search(line)
+    found = None if following and following[0].startswith(":") else _HEADER.search(line)
     for gap in ("", " ") if following and not found else ():
         if found := _HEADER.search(joined := line.rstrip("\n") + gap + following[0]):
             line, following = joined, following[1:]
@@ -38,8 +43,10 @@ def parse_line(line: str, following: list[str]) -> ListLine | None:
         return None
     count = re.search(r"\d{1,9}", found[0])
     by_compiler = "(foreignNode)" in line[: found.start()]
-    rest = following if width <= _WIDEST_TERMINAL else []
-    return ListLine(bool(found["eligible"]), by_compiler, int(count[0]) if count else None, line[found.end() :], rest)
+    text, rest = line[found.end() :], following if width <= _WIDEST_TERMINAL else []
+    if not found[0].endswith(":"):  # the line gives only a count
+        text, rest = "\n", []
+    return ListLine(bool(found["eligible"]), by_compiler, int(count[0]) if count else None, text, rest)
 
 
 @dataclass
@@ -48,20 +55,39 @@ class ListPairs:
     chosen: dict[str, None] = field(default_factory=dict)
     is_answered: bool = False  # the last list is a whole one of chosen layers
     knows_eligible: bool = False  # the last list of eligible layers was whole
+    is_whole: bool = False  # as `is_answered`, but a count is enough
+    compilations: dict[Compilation, None] = field(default_factory=dict)
+    unnamed: dict[tuple[int, int], None] = field(default_factory=dict)
+    _last_eligible: tuple[str, ...] = ()
+    _last_count: int | None = None  # of a list of eligible layers that had no names
 
     def take(self, line: ListLine) -> int:
         """Returns how many of the following lines were the list's."""
         if line.is_eligible:
             names, used, self.knows_eligible = _eligible(line)
             self.eligible.update(dict.fromkeys(names))
-            self.is_answered = False
+            self._last_eligible, self._last_count = tuple(names), None if names else line.count
+            self.is_answered = self.is_whole = False
+            return used
+        names, used, self.is_answered = _chosen(line, self.eligible if self.knows_eligible else None)
+        self.chosen.update(dict.fromkeys(names))
+        if self._last_count and line.count is not None and not names:
+            self.unnamed[self._last_count, line.count] = None
         else:
-            names, used, self.is_answered = _chosen(line, self.eligible if self.knows_eligible else None)
-            self.chosen.update(dict.fromkeys(names))
+            self.compilations[Compilation(self._last_eligible, tuple(names))] = None
+        self.is_whole = self.is_answered or bool(self._last_count and not line.has_names)
+        self._last_eligible, self._last_count = (), None
         return used
 
     def lists(self) -> SparsityLists:
-        return SparsityLists(list(self.eligible), list(self.chosen), self.is_answered, self.knows_eligible)
+        return SparsityLists(
+            list(self.eligible),
+            list(self.chosen),
+            complete=self.is_answered and not any(chosen for _, chosen in self.unnamed),
+            knows_eligible=self.knows_eligible and not self.unnamed,
+            compilations=list(self.compilations),
+            unnamed=list(self.unnamed),
+        )
 
 
 def _eligible(line: ListLine) -> tuple[list[str], int, bool]:

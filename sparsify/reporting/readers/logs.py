@@ -6,12 +6,13 @@ from dataclasses import replace
 from itertools import chain, takewhile
 from pathlib import Path
 
-from sparsify.core.errors import InputError
-from sparsify.reporting.evidence import EngineLayer, Evidence, LayerTime
+from sparsify.core.errors import InputError, name_some
+from sparsify.reporting.evidence import DLA, EngineLayer, Evidence, LayerTime
 from sparsify.reporting.merging import merge_layers
 from sparsify.reporting.readers import facts, layers
 from sparsify.reporting.readers.json_files import add_time, evidence_from_json, join_json
 from sparsify.reporting.readers.lists import ListPairs, parse_line
+from sparsify.reporting.readers.runs import Run
 from sparsify.reporting.readers.text import starts_a_record
 
 _TENSORRT = re.compile(
@@ -20,7 +21,6 @@ _TENSORRT = re.compile(
 )
 _NAMES_FOLLOW = re.compile(r"(?:\[[\d/:-]{1,30}\] )?(?:\[I\] )?Layers:")
 _TACTIC = re.compile(r"Tactic Name: (\S{1,500}) (?:.{0,200}? )??Tactic: (0x[0-9a-f]{16}|-?\d{1,20})\b")
-_ERROR = re.compile(r"\[[E!]\] (?:\[TRT\] )?(.{1,400})")
 _THROUGHPUT = re.compile(rf"Throughput: ({facts.NUMBER}) qps")
 _MOST_LIST_ROWS, _LONGEST_ROW = 2000, 20_000
 _NUMBER = re.compile(facts.NUMBER)
@@ -40,8 +40,9 @@ class _LogReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._recognised = self._is_help = False
-        self._earlier_builds = 0
-        self._has_banners = False  # without trtexec's, only repeated lines tell where a build ends
+        self._earlier_builds = self._lines = 0
+        self._layer_lines = (0, 0)  # the first and the last line that listed a layer
+        self._banners = 0  # without trtexec's, only repeated lines tell where a build ends
         self._list_rows: list[str] = []  # a list's line, and those after it that may be its wrapped rest
         self._start_build()
 
@@ -52,13 +53,14 @@ class _LogReader:
         self._summarised: dict[str, EngineLayer] = {}
         self._tactics: dict[str, str | None] = {}
         self._lists: dict[bool, ListPairs] = {}  # by whether they are the compiler's
-        self._plan_name: str | None = None
+        self._run, self._first_run = Run(), self._banners  # later runs may load the engine that this one built
+        self._on_dla: dict[str, EngineLayer] = {}
         self._section: str | None = None
         self._name_is_first, self._columns = False, 0
         self._throughput: float | None = None
-        self._error: str | None = None
 
     def take(self, line: str) -> None:
+        self._lines += 1
         if self._list_rows:
             if "(Sparsity)" not in line and not starts_a_record(line) and len(self._list_rows) < _MOST_LIST_ROWS:
                 self._list_rows.append(line[:_LONGEST_ROW])
@@ -72,52 +74,91 @@ class _LogReader:
             self._take_tactic(line)
         elif ", LayerType: " in line:
             self._add(self._inspected, layers.from_inspector_text(line))
+            self._run.go_on()
             self._evidence.cut_short |= not line.endswith("\n")
         elif "Layer(" in line:
             self._add(self._summarised, layers.from_summary(line))
         elif "(Sparsity)" in line:
             self._list_rows = [line]
         elif "Engine Layer Information:" in line:
-            if self._summarised and not self._has_banners:
+            if self._summarised and not self._banners:
                 self._next_build(keep_options=True)
-        elif "[V] " not in line or "builder_resource" in line or "Loaded Module" in line:
+        elif "[DlaLayer] " in line:
+            self._add(self._on_dla, EngineLayer(line.partition("[DlaLayer] ")[2].strip(), DLA))
+        elif "[V] " not in line or "builder_resource" in line or "Loaded Module" in line or "generation comp" in line:
             self._take_other(line)
 
     def take_json(self, line: str, lines: Iterator[str]) -> None:
         """The inspector's JSON, printed among other lines."""
         start = line[line.index('{"Layers"') :]
-        rest = () if start.rstrip().endswith("]}") else takewhile(lambda each: not _ends_json(each), lines)
+        is_closed = start.rstrip().endswith("]}")
+        rest = () if is_closed else takewhile(lambda each: not _ends_json(each), lines)
+        self._lines += 2  # its opening, and its layers
         if found := evidence_from_json(join_json(chain([start], rest, ["]"]), self._path), self._path):
-            self._evidence.notes += found.notes[: 1 - len(self._evidence.notes)]
+            for flaw in () if self._evidence.flaws else found.flaws:
+                self._evidence.note_flaw(flaw)
             for layer in found.layers:
                 self._add(self._inspected, layer)
+        self._lines += is_closed
 
     def finish(self) -> Evidence | None:
         if self._list_rows:
             self._take_list()
         evidence = self._evidence
-        summarised = [replace(x, tactic=self._tactics.get(x.tactic_id or "")) for x in self._summarised.values()]
+        summarised = [layers.with_tactic(x, self._tactics.get(x.tactic_id or "")) for x in self._summarised.values()]
         inspected = list(self._inspected.values())
         try:
             evidence.layers = merge_layers(inspected, summarised)
         except InputError:
             evidence.layers = inspected
-            evidence.notes.append(f"{self._path.name} lists two engines' layers. The inspector's list was taken.")
+            evidence.note_flaw(f"{self._path.name} lists two engines' layers. The inspector's list was taken.")
+        # Only other lines around a list of layers show that it is whole.
+        is_framed = self._layer_lines[0] > 1 and self._layer_lines[1] < self._lines
+        evidence.has_all_layers = bool(is_framed if evidence.layers else evidence.times) and not self._run.is_cut
+        listed = {layer.name: layer for layer in evidence.layers}
+        evidence.layers += [layer for name, layer in self._on_dla.items() if name not in listed]
         evidence.plan, evidence.compiler = (
             pairs.lists() if (pairs := self._lists.get(inside)) else None for inside in (False, True)
         )
         found = evidence.layers or self._lists or evidence.times or evidence.timing
         if not found and (self._is_help or not self._recognised):
             return None
-        if not all(pairs.is_answered for pairs in self._lists.values()):
-            evidence.notes.append(f"{self._path.name} has a list of sparse layers that is cut short or damaged.")
-        if self._earlier_builds:
+        self._close_run()
+        self._note_gaps()
+        if self._banners > 1:
+            evidence.notes.append(self._which_run())
+        elif self._earlier_builds:
             evidence.notes.append(f"{self._path.name} holds {self._earlier_builds + 1} builds. This is the last.")
         return evidence
+
+    def _close_run(self) -> None:
+        evidence = self._evidence
+        # A later run can mend only what went wrong after the engine was built.
+        evidence.build.failure = self._run.failure or (None if evidence.is_built else evidence.build.failure)
+        evidence.is_built |= self._run.is_built and not evidence.build.failure
+
+    def _note_gaps(self) -> None:
+        evidence, name = self._evidence, self._path.name
+        if not all(pairs.is_whole for pairs in self._lists.values()):
+            evidence.note_flaw(f"{name} has a list of sparse layers that is cut short or damaged.")
+        if self._run.banner and not (evidence.is_built or evidence.build.failure):
+            evidence.flaws.append(f"{name} ends before trtexec says that it has an engine.")
+        counts = [f"{x} eligible and {y} chosen" for pairs in self._lists.values() for x, y in pairs.unnamed]
+        if counts:
+            evidence.notes.append(f"{name} counts layers, but does not name them: {name_some(counts)}.")
+
+    def _which_run(self) -> str:
+        last, first, builds = self._banners, max(self._first_run, 1), self._earlier_builds + 1
+        held = f"{self._path.name} holds {last} trtexec runs, of {f'{builds} builds' if builds > 1 else 'one engine'}."
+        shown = f"This is the last, run {last}"
+        if first < last:
+            shown = f"This is the engine of runs {first} to {last}, with the latest times. The last is run {last}"
+        return f"{held} {shown}{': ' + self._run.command if self._run.command else '.'}"
 
     def _add(self, listed: dict[str, EngineLayer], layer: EngineLayer | None) -> None:
         if layer is not None and (layer.type or layer.name not in listed):
             listed[layer.name] = layer
+            self._layer_lines = self._layer_lines[0] or self._lines, self._lines
             self._require_few(len(listed))
 
     def _require_few(self, count: int) -> None:
@@ -126,6 +167,7 @@ class _LogReader:
 
     def _take_tactic(self, line: str) -> None:
         """The losers are listed too. Only the summary's id tells which tactic a layer got."""
+        self._run.go_on()
         found = _TACTIC.search(line, line.index("Tactic Name: "), line.index("Tactic Name: ") + 800)
         # Small ids are places in a list, and mean different kernels for different layers.
         if found and len(found[2].removeprefix("0x").lstrip("-0")) > 10 and len(self._tactics) < layers.MOST_LAYERS:
@@ -137,17 +179,19 @@ class _LogReader:
             is_next_profile = "[profile " in line.text
             if line.is_eligible and self._is_finished() and not is_next_profile:
                 self._next_build(keep_options=True)
+            self._run.go_on()
             self._evidence.lists_are_final |= line.count is None
             pairs = self._lists.setdefault(line.by_compiler, ListPairs())
             used = pairs.take(line)
             rest = line.following[used:] if line.following else rest
             self._require_few(len(pairs.eligible) + len(pairs.chosen))
+            self._require_few(len(pairs.compilations) + len(pairs.unnamed))
         for row in rest:
             self.take(row)
 
     def _is_finished(self) -> bool:
         plan = self._lists.get(False)
-        return not self._has_banners and bool(self._summarised or (plan and plan.is_answered))
+        return not self._banners and bool(self._summarised or (plan and plan.is_whole))
 
     def _next_build(self, keep_options: bool = False) -> None:
         """A build that is noticed only by its results has already logged its options and tactics."""
@@ -158,27 +202,28 @@ class _LogReader:
             self._evidence.build, self._tactics = kept
 
     def _take_banner(self, line: str) -> None:
-        self._has_banners = True
-        loaded, saved = (re.search(rf"--{verb}Engine=(?:\S*[/\\])?(\S+)", line[:8000]) for verb in ("load", "save"))
-        is_the_same_plan = loaded is not None and self._plan_name in (None, loaded[1])
-        if (self._evidence.build.sparsity or self._plan_name) and not is_the_same_plan:
+        run = Run(line[:8000])
+        self._banners += 1
+        if run.goes_on_from(self._run):
+            self._close_run()
+        elif self._run.banner or self._run.is_built or self._lists or self._inspected or self._summarised:
             self._next_build()
-        self._is_build, self._plan_name = loaded is None, named[1] if (named := loaded or saved) else None
+        else:
+            self._start_build()  # what came before was no build
+        self._run, self._is_build, self._is_help = run, run.plan("load") is None, False
 
     def _take_other(self, line: str) -> None:
         if "&&&& RUNNING" in line:
             self._take_banner(line)
         elif "timing cache in use" in line and self._is_finished():
             self._next_build(keep_options=True)
-        elif self._is_build and not self._has_banners and re.search(r"\] Load engine: \S", line):
+        elif self._is_build and not self._banners and re.search(r"\] Load engine: \S", line):
             self._is_build = False
             self._evidence.build = replace(self._evidence.build, sparsity=None, precision=None, workspace_mib=None)
         evidence = self._evidence
-        if "&&&& FAILED" in line:
-            evidence.build.failure = self._error or "trtexec ended with FAILED"
-        elif self._error is None and (error := _ERROR.search(line)):
-            self._error = error[1].strip()
-        elif "--onnx=<file>" in line:
+        if self._recognised:
+            self._run.take(line)
+        if "--onnx=<file>" in line:
             self._is_help = True
         elif "=== Profile (" in line:
             self._section, evidence.times = "profile", {}
