@@ -121,3 +121,12 @@ def test_a_linear_that_is_called_twice_is_sparse_only_if_both_calls_are():
 
 def test_a_real_engines_log_agrees_with_its_graph(bert_engine, bert_onnx):
     assert sparsify.report(bert_engine / "build.log", bert_onnx, require_sparse=0).gate_failures == []
+
+
+def test_a_runs_gate_is_the_same(cli, dense_bert, trtexec_double):
+    Path("recipe.yaml").write_text(json.dumps({"model": str(dense_bert), "backend": "trtexec", "require_sparse": 1}))
+    assert cli("run", "recipe.yaml", "-o", "whole").code == 0
+    # This trtexec leaves every layer sparse, and names a GPU that cannot run them so.
+    trtexec_double.write_text(trtexec_double.read_text().replace("exec ", "") + 'echo "[I] Compute Capability: 7.5"\n')
+    outcome = cli("run", "recipe.yaml", "-o", "odd")
+    assert (outcome.code, "FAILED: Layers run sparse, though" in outcome.out) == (3, True)

@@ -143,8 +143,10 @@ def _unwrapped(lines: Iterator[str], sample: list[str], strip: Callable[[str], s
     def follows(row: str, following: str) -> bool:
         if len(row) > width or len(row) + 1 + len(following.partition(" ")[0]) + row.endswith(" ") < width:
             return False
+        if "(Sparsity)" in row and "(Sparsity)" in following:  # whatever a logger put before them
+            return False
         if not has_records:
-            return (len(row) == width or row.endswith(" ")) and not following.startswith("(Sparsity)")
+            return len(row) == width or row.endswith(" ")
         inside_a_tensor = row.rstrip().endswith(("{", "Tactic")) and following.lstrip().startswith("Name: ")
         return inside_a_tensor or not starts_a_record(strip(following))
 
