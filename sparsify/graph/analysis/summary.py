@@ -25,6 +25,7 @@ class GraphSummary:
     plugins: list[str]
     operators: list[str]
     broken: list[str]  # tensors that are not finite
+    nodes: frozenset[str]
 
 
 def summarise(path: Path) -> GraphSummary:
@@ -44,6 +45,7 @@ def summarise(path: Path) -> GraphSummary:
         broken=broken_tensors(graph),
         plugins=plugin_ops(file.detached.model),
         operators=sorted({node.op for node in all_nodes(graph)}),
+        nodes=frozenset(map(node_name, all_nodes(graph))),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))
             for softmax, context in attention_nodes(graph, Constants(graph))
