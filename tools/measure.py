@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 
@@ -15,6 +15,7 @@ from pathlib import Path
 class Cost:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 def installed(program: str) -> str:
@@ -31,8 +32,8 @@ def measure(command: Sequence[str | Path]) -> Cost:
         if status:
             output.seek(0)
             raise SystemExit(f"{command} failed:\n{output.read().decode(errors='replace')[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
-    return Cost(statistics.median(c.seconds for c in costs), statistics.median(c.peak_mb for c in costs))
+    return Cost(*map(statistics.median, zip(*map(astuple, costs), strict=True)))

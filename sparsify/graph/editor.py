@@ -1,6 +1,6 @@
 """What every pass edits a graph with. It keeps names unique and types known, and records what the pass did."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +15,12 @@ from sparsify.graph.types import INT64, dtype_of, infer, onnx_type, rank_of
 SeenShapes = Mapping[str, Sequence[tuple[int, ...]]]
 
 
+class _Node(gs.Node):
+    """Equal only to itself. To unlink a node, GraphSurgeon compares it with each reader of a tensor, field by field."""
+
+    __eq__ = object.__eq__
+
+
 class Editor:
     def __init__(self, graph: gs.Graph, shapes: SeenShapes | None = None) -> None:
         self.graph, self.shapes = graph, shapes or {}
@@ -22,7 +28,14 @@ class Editor:
         self.declined: list[Skipped] = []
         self._graphs = [graph, *graph.subgraphs(recursive=True)]
         self._names = {name for each in self._graphs for name in each.tensors()}
-        self._names |= {node.name for node in all_nodes(graph)}
+        for node in all_nodes(graph):
+            self._names.add(node.name)
+            node.__class__ = _Node
+        self._last_number = Counter[str]()
+        self._output_places: dict[int, list[tuple[gs.Graph, int]]] = defaultdict(list)  # by the tensor's id
+        for each in self._graphs:
+            for index, output in enumerate(each.outputs):
+                self._output_places[id(output)].append((each, index))
         self._added: dict[int, list[gs.Node]] = defaultdict(list)
         self._place: list[gs.Node] = []
         self._scope = ""
@@ -39,9 +52,10 @@ class Editor:
         self.declined.append(Skipped(name, reason))
 
     def unique(self, name: str) -> str:
-        found, number = name, 0
+        found = name
         while found in self._names:
-            found = f"{name}_{(number := number + 1)}"
+            self._last_number[name] += 1
+            found = f"{name}_{self._last_number[name]}"
         self._names.add(found)
         return found
 
@@ -50,7 +64,7 @@ class Editor:
     ) -> gs.Node:
         name = self.unique(name or f"{self._scope}/{op}")
         results = [gs.Variable(self.unique(f"{name}_output_{index}")) for index in range(outputs)]
-        node = gs.Node(op, name, attrs, list(inputs), results)
+        node = _Node(op, name, attrs, list(inputs), results)
         infer(node, self.graph.opset)
         self._place.append(node)
         return node
@@ -103,7 +117,7 @@ class Editor:
         return len(self.shapes[tensor.name][0]) if tensor.name in self.shapes else rank_of(tensor)
 
     def is_output(self, tensor: gs.Tensor) -> bool:
-        return any(output is tensor for graph in self._graphs for output in graph.outputs)
+        return id(tensor) in self._output_places
 
     def can_be_output(self, tensor: gs.Tensor) -> bool:
         return bool(tensor.inputs) and not self.is_output(tensor)
@@ -117,17 +131,23 @@ class Editor:
             for index, tensor in enumerate(reader.inputs):
                 if tensor is old:
                     reader.inputs[index] = new
-        for graph in self._graphs:
-            for index, output in enumerate(graph.outputs):
-                if output is old:
-                    can_be_renamed = graph is self.graph and self.can_be_output(new)
-                    graph.outputs[index] = heir = new if can_be_renamed else self.add("Identity", new)
-                    heir.name, old.name, heir.shape = old.name, heir.name, old.shape
-                    if dtype_of(heir) is None:
-                        heir.dtype = old.dtype
+        for graph, index in self._output_places.pop(id(old), ()):
+            can_be_renamed = graph is self.graph and self.can_be_output(new)
+            graph.outputs[index] = heir = new if can_be_renamed else self.add("Identity", new)
+            self._output_places[id(heir)].append((graph, index))
+            heir.name, old.name, heir.shape = old.name, heir.name, old.shape
+            if dtype_of(heir) is None:
+                heir.dtype = old.dtype
 
-    def adopt(self, body: gs.Graph) -> None:
-        """Move the nodes of another graph in."""
+    def add_output(self, tensor: gs.Tensor) -> None:
+        self._output_places[id(tensor)].append((self.graph, len(self.graph.outputs)))
+        self.graph.outputs.append(tensor)
+
+    def adopt(self, body: gs.Graph) -> list[gs.Tensor]:
+        """Move the nodes of another graph in. Returns what were its outputs."""
+        results, body.outputs = list(body.outputs), []
+        for result in results:
+            self._output_places.pop(id(result), None)
         for node in body.nodes:
             node.name = self.unique(f"{self._scope}/{node.op}")
             for tensor in node.outputs:
@@ -135,6 +155,7 @@ class Editor:
             infer(node, self.graph.opset)
             self._place.append(node)
         body.nodes = []
+        return results
 
     def finish(self) -> None:
         """Put the new nodes in, drop what nothing reads, and infer the types again."""

@@ -61,9 +61,9 @@ def _random(tensor: gs.Variable, role: InputRole, lengths: Sequence[int], genera
 
 def probe(graph: gs.Graph, batches: Sequence[ProbeBatch], peaks: bool = False) -> ProbeResult:
     """Raises whatever ONNX Runtime does."""
-    constants = Constants(graph)
+    constants, outputs = Constants(graph), {output.name for output in graph.outputs}
     nodes = (node for node in graph.nodes if "Sequence" not in node.op)
-    made = (tensor for node in nodes for tensor in node.outputs if tensor.outputs or tensor in graph.outputs)
+    made = (tensor for node in nodes for tensor in node.outputs if tensor.outputs or tensor.name in outputs)
     tensors = [each for each in (*graph.inputs, *made) if not each.is_empty() and each not in constants]
     tensors = [each for each in tensors if "float8" not in str(dtype_of(each))]  # ONNX Runtime has no Shape of those
     floats = [tensor for tensor in tensors if peaks and is_float(tensor)]

@@ -41,12 +41,24 @@ class GraphRunner:
         model.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(extra_outputs) if name not in present
         )
-        self._weights = _widened(weights)
+        self._outputs = [output.name for output in model.graph.output]
         self._session = _session(model.SerializeToString())
+        # The session's `run` looks for each input in a list of them all, which is quadratic in the weights.
+        self._binding = self._session.io_binding()
+        self._bind(weights)
 
     def __call__(self, feeds: Feeds) -> dict[str, np.ndarray]:
-        names = [output.name for output in self._session.get_outputs()]
-        return dict(zip(names, self._session.run(names, self._weights | _widened(feeds)), strict=True))
+        self._bind(feeds)
+        for name in self._outputs:
+            self._binding.bind_output(name)
+        self._session.run_with_iobinding(self._binding)
+        outputs = dict(zip(self._outputs, self._binding.copy_outputs_to_cpu(), strict=True))
+        self._binding.clear_binding_outputs()
+        return outputs
+
+    def _bind(self, arrays: Feeds) -> None:
+        for name, array in _widened(arrays).items():
+            self._binding.bind_cpu_input(name, np.asarray(array, order="C"))
 
 
 def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
@@ -54,6 +66,7 @@ def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
     # The graph under test is the file's, not what the runtime's optimiser makes of it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False  # the arena would keep every weight's fp32 copy
+    options.enable_mem_pattern = False  # planning one is quadratic in the tensors
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -37,7 +37,7 @@ class PassRunner:
         """Returns the number of changes."""
         edit, opset = Editor(self._graph, self.verifier.shapes), self._graph.opset
         apply(edit, *args)
-        self.declined += [each for each in edit.declined if each not in self.declined]
+        self.declined = list(dict.fromkeys([*self.declined, *edit.declined]))
         if not edit.changed and opset == self._graph.opset:
             return 0
         with step(f"Checking the pass {title!r}"):

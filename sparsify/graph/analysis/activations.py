@@ -27,14 +27,14 @@ class Activation:
 def elementwise_after(tensor: gs.Tensor, largest_constant: float = math.inf) -> list[gs.Node]:
     """In the order that they run."""
     reached: dict[int, gs.Node] = {}
-    waiting = list(tensor.outputs)
+    waiting, made_here = list(tensor.outputs), {id(tensor)}
     while waiting:
         if (node := waiting.pop()).op in ELEMENTWISE_OPS and id(node) not in reached:
             # A residual sum or a spelled-out LayerNorm leads on to the rest of the model.
-            made_here = {id(each.outputs[0]) for each in reached.values()} | {id(tensor)}
             others = [x for x in node.inputs if id(x) not in made_here]
             if all(isinstance(x, gs.Constant) and x.values.size <= largest_constant for x in others):
                 reached[id(node)] = node
+                made_here.add(id(node.outputs[0]))
                 waiting += node.outputs[0].outputs
     return list(reached.values())
 

@@ -50,9 +50,7 @@ def fold_constants(edit: Editor) -> None:
 
 def _take_branch(edit: Editor, node: gs.Node, branch: gs.Graph) -> None:
     edit.change(node)
-    results, branch.outputs = list(branch.outputs), []
-    edit.adopt(branch)
-    for output, result in zip(node.outputs, results, strict=True):
+    for output, result in zip(node.outputs, edit.adopt(branch), strict=True):
         edit.replace(output, result)
 
 

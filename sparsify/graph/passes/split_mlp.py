@@ -15,6 +15,7 @@ from sparsify.graph.editor import Editor
 def split_mlp(edit: Editor) -> None:
     # A quantised product needs nothing: its output quantiser keeps the activation out.
     projections = encoder_projections(Editor(edit.graph))
+    matmuls = {id(each.node): each for each in projections if each.node.op == "MatMul"}
     for first in projections:
         reached = elementwise_after(first.output)
         if not any(node.op in ACTIVATION_OPS for node in reached):
@@ -25,8 +26,8 @@ def split_mlp(edit: Editor) -> None:
         edit.changed.append(first.name)
         _fence(edit, first)
         # Otherwise the second GEMM takes in its bias instead, and becomes a fusion in its turn.
-        for second in projections:
-            if second.node.op == "MatMul" and any(second.input is node.outputs[0] for node in reached):
+        for reader in [reader for node in reached for reader in node.outputs[0].outputs]:
+            if second := matmuls.get(id(reader)):
                 _fence(edit, second)
 
 

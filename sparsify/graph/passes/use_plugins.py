@@ -65,4 +65,4 @@ def _replace(edit: Editor, x: gs.Tensor, product: gs.Node, dense: gs.Tensor, cap
     edit.replace(product.outputs[0], edit.add("Add", y, product.inputs[2]) if has_bias else y)
     if capacity:
         overflow.name, overflow.shape = edit.unique("sparse_relu_overflow"), []
-        edit.graph.outputs.append(overflow)
+        edit.add_output(overflow)

@@ -74,6 +74,4 @@ def definition(edit: Editor, node: gs.Node) -> list[gs.Tensor] | None:
         return None
     for placeholder in body.inputs:
         edit.replace(placeholder, given[placeholder.name])
-    results = list(body.outputs)
-    edit.adopt(body)
-    return results
+    return edit.adopt(body)
