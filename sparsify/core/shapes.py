@@ -55,6 +55,13 @@ def parse_shapes(what: str, text: str | None, inputs: InputDims) -> Shapes:
     return shapes
 
 
+def format_shapes(shapes: Shapes) -> str:
+    """As `parse_shapes` reads them."""
+    return ",".join(
+        (f"'{name}':" if ":" in name else f"{name}:") + "x".join(map(str, dims)) for name, dims in shapes.items()
+    )
+
+
 def make_profile(
     inputs: InputDims,
     *,

@@ -15,12 +15,22 @@ from sparsify.engine.backends.common.base import Backend
 from sparsify.engine.job import TIMING_CACHE, Job
 from sparsify.engine.options import BuildOptions
 from sparsify.graph.analysis.summary import GraphSummary, summarise
-from sparsify.graph.plugins import FIRST_TO_PREFER_PLUGINS
-from sparsify.graph.target import FIRST_PARSED
+from sparsify.graph.parser_check import why_unparsed
+from sparsify.graph.plugins import FIRST_TO_LOAD_PLUGINS, FIRST_TO_PREFER_PLUGINS
+from sparsify.graph.target import FIRST_PARSED, NEWEST_KNOWN, Target
 from sparsify.native.libraries import plugin_library
 
+# The parser goes by the name alone, and these of ONNX Runtime's mean the same as the standard ones.
+_STANDARD_TWINS = ("Gelu", "QuantizeLinear", "DequantizeLinear")
+# A user's plugin can stand for any operator, and the DLA takes asymmetric quantisation.
+_EXTENDS_PARSER = re.compile(r"--\w*plugins|--use-?dla", re.IGNORECASE)
 
-def prepare_job(backend: Backend, onnx: Path, output: Path, options: BuildOptions) -> Job:
+
+def prepare_job(backend: Backend, onnx: Path, output: Path, options: BuildOptions, to_rewrite: bool = False) -> Job:
+    """A graph that is `to_rewrite` before it is built need not parse as it is."""
+    for path in (onnx, output, options.timing_cache):
+        if re.search(r"[\ud800-\udfff]", str(path)):
+            raise InputError(f"The path {str(path)!a} is not UTF-8, which a build's records must be.", "Rename it.")
     with step(f"Reading {onnx.name}"):
         graph = summarise(onnx)
     shapes = {name: getattr(options, name) for name in ("batch", "seq", "min_shapes", "opt_shapes", "max_shapes")}
@@ -37,7 +47,33 @@ def prepare_job(backend: Backend, onnx: Path, output: Path, options: BuildOption
         plugins=absolute(plugin_library()) if graph.plugins and not why_no_plugins(backend) else None,
     )
     backend.require_buildable(job)
+    if not to_rewrite:
+        _require_parsed(backend, job)
     return job
+
+
+def _require_parsed(backend: Backend, job: Job) -> None:
+    graph, target = job.graph, backend.target or Target(NEWEST_KNOWN)
+    cannot = f"{target if backend.target else 'TensorRT'} cannot parse {job.onnx.name}"
+    rewrite = f"Run `sparsify rewrite{f' --tensorrt {target.key}' if backend.target else ''}` first."
+    is_past_lists = graph.opset > target.max_opset
+    if is_past_lists and target.version < NEWEST_KNOWN:
+        raise InputError(f"{cannot}: it has opset {graph.opset}, and the highest is {target.max_opset}.", rewrite)
+    if graph.plugins and target.version < FIRST_TO_LOAD_PLUGINS:
+        raise InputError(f"{cannot}: it has plugin nodes, which need TensorRT 10.", rewrite)
+    if any(map(_EXTENDS_PARSER.match, job.options.extra_args)):
+        return
+    for each in graph.operators:
+        # Only the parser knows its own operators, TensorRT's bundled plugins, and what is newer than the lists.
+        if each.op.startswith("TRT_") or (each.is_custom and not backend.why_no_plugins):
+            continue
+        if is_past_lists and not each.domain and each.op not in FIRST_PARSED:
+            continue
+        if why := why_unparsed(replace(each, domain="") if each.op in _STANDARD_TWINS else each, target):
+            raise InputError(
+                f"{cannot} at the node {each.node} ({each.op}): {why[0]}.",
+                f"{rewrite} It spells out fused and new operators, and says what to do about any other.",
+            )
 
 
 def _precisions(graph: GraphSummary) -> list[Precision]:
@@ -76,9 +112,8 @@ def load_first(library: Path) -> str:
 
 def job_notes(backend: Backend, job: Job) -> list[str]:
     graph, notes = job.graph, backend.notes(job)
-    if newer := [op for op in graph.operators if op in FIRST_PARSED and backend.is_before(FIRST_PARSED[op])]:
-        fix = f"Run `sparsify rewrite --tensorrt {backend.version}` first."
-        notes.append(f"TensorRT {backend.version} cannot parse {', '.join(newer)}. {fix}")
+    if custom := [each.op for each in graph.operators if each.is_custom and not each.op.startswith("TRT_")]:
+        notes.append(f"ONNX does not define {', '.join(custom)}, so TensorRT must have a plugin of that name.")
     pruned = {linear.dtype for linear in graph.linears if linear.is_2_4}
     dense_only = [each.name for each in precisions_of(pruned) if not each.has_sparse_tactics]
     if not pruned and job.sparse:

@@ -1,6 +1,7 @@
 """Runs a graph on small padded batches, to see its outputs and each tensor's shape and magnitude."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,12 @@ import onnx
 import onnx_graphsurgeon as gs
 from onnx import TensorProto, helper
 
+from sparsify.core.shapes import Shapes
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.inputs import InputRole, input_roles
 from sparsify.graph.files.storage import detach_weights
 from sparsify.graph.runtime import Feeds, GraphRunner
-from sparsify.graph.types import INT64, dtype_of, is_float, static_dim
+from sparsify.graph.types import INT64, dtype_of, is_float, rank_of, static_dim
 
 # The tokens in each row. Batch and sequence differ between the first two, which tells dynamic axes from static ones.
 _LENGTHS = ((13, 8, 2), (7, 4), (7, 0))
@@ -33,20 +35,45 @@ class ProbeResult:
     peaks: dict[str, float]
 
 
-def random_cases(graph: gs.Graph) -> list[ProbeBatch]:
-    roles, generator = input_roles(graph), np.random.default_rng(0)
-    return [
-        ProbeBatch(
-            {each.name: _random(each, roles[each.name], lengths, generator) for each in graph.inputs}, all(lengths)
-        )
-        for lengths in _LENGTHS
-    ]
+def random_cases(graph: gs.Graph, given: Shapes | None = None) -> list[ProbeBatch]:
+    """The first has the shapes `given`. An input that is not named follows one that is, axis by axis."""
+    roles, generator, given = input_roles(graph), np.random.default_rng(0), given or {}
+    sizes = {_axis_key(x, axis): size for x in graph.inputs for axis, size in enumerate(given.get(x.name, ()))}
+
+    def batch(lengths: Sequence[int], doubled: Collection[object] = ()) -> ProbeBatch:
+        def dim(tensor: gs.Variable, axis: int) -> int:
+            key = _axis_key(tensor, axis)
+            size = given[tensor.name][axis] if tensor.name in given else sizes.get(key)
+            if size is None:
+                return lengths[0] if axis else len(lengths)
+            return 2 * size if key in doubled else size
+
+        feeds = {}
+        for x in graph.inputs:
+            shape = [static_dim(x, axis) or dim(x, axis) for axis in range(2 if x.shape is None else len(x.shape))]
+            feeds[x.name] = _random(x, roles[x.name], shape, lengths, generator)
+        return ProbeBatch(feeds, all(lengths))
+
+    # Passes take an axis that is the same in every batch for a static one, so each that the graph lets grow does.
+    doubled: list[object] = []
+    dynamic = (_axis_key(x, axis) for x in graph.inputs for axis in range(rank_of(x) or 0) if not static_dim(x, axis))
+    for key in dict.fromkeys(key for key in dynamic if key in sizes):
+        with suppress(Exception):  # ONNX Runtime's errors share no base class
+            probe(graph, [batch(_LENGTHS[1], [*doubled, key])])
+            doubled.append(key)
+    return [batch(_LENGTHS[0]), batch(_LENGTHS[1], doubled), batch(_LENGTHS[2])]
 
 
-def _random(tensor: gs.Variable, role: InputRole, lengths: Sequence[int], generator: np.random.Generator) -> np.ndarray:
-    rank = 2 if tensor.shape is None else len(tensor.shape)
-    shape = [static_dim(tensor, axis) or (lengths[0] if axis else len(lengths)) for axis in range(rank)]
-    row_lengths = np.resize(lengths, shape[0] if shape else 1)
+def _axis_key(tensor: gs.Variable, axis: int) -> object:
+    """Axes with one name are one. Those with none go by their place."""
+    name = tensor.shape[axis] if tensor.shape else None
+    return name if isinstance(name, str) and name else axis
+
+
+def _random(
+    tensor: gs.Variable, role: InputRole, shape: list[int], lengths: Sequence[int], generator: np.random.Generator
+) -> np.ndarray:
+    rank, row_lengths = len(shape), np.resize(lengths, shape[0] if shape else 1)
     values: np.ndarray
     if role.rows:
         values = generator.integers(role.rows, size=shape)

@@ -21,9 +21,9 @@ _OPERATORS = {
         LeakyRelu Less LessOrEqual Log LogSoftmax Loop LpNormalization LpPool MatMul Max MaxPool Mean Min Mul Neg
         NonMaxSuppression Not Or PRelu Pad Pow QuantizeLinear RNN RandomUniform RandomUniformLike Range Reciprocal
         ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-        ReduceSumSquare Relu Reshape Resize ReverseSequence Round Scan ScatterElements ScatterND Selu Shape Sigmoid Sign
-        Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu
-        Tile TopK Transpose Unsqueeze Where
+        ReduceSumSquare Relu Reshape Resize ReverseSequence Round Scan Scatter ScatterElements ScatterND Selu Shape
+        Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh
+        ThresholdedRelu Tile TopK Transpose Unsqueeze Upsample Where
     """,
     (8, 4): "HardSwish Shrink Xor",
     (8, 5): "GridSample MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign Trilu",
@@ -35,12 +35,14 @@ _OPERATORS = {
     (10, 4): "BlackmanWindow HammingWindow HannWindow",
     (10, 5): "STFT",
     (10, 14): "Attention",
-    (10, 15): "RMSNormalization RotaryEmbedding",
-    (11, 0): "Swish TensorScatter",
+    (10, 15): "RMSNormalization RotaryEmbedding TensorScatter",
+    (11, 0): "Swish",
 }
 FIRST_PARSED = {op: version for version, ops in _OPERATORS.items() for op in ops.split()}
-_OPSETS = {(8, 2): 13, (8, 4): 17, (9, 0): 19, (10, 0): 20, (10, 14): 23, (11, 0): 24}
-_RTX_PARSER = (11, 0)
+_OPSETS = {(8, 2): 13, (8, 4): 17, (9, 0): 19, (10, 0): 20, (10, 14): 23, (10, 15): 24}
+FIRST_TO_SLICE_SHAPE = (10, 0)  # earlier parsers ignore Shape's `start` and `end` without a word
+NEWEST_KNOWN = max(_OPERATORS)  # also that of TensorRT-RTX's parser
+_FIRST_NGC_YEAR = 17
 _NOT_IN_RTX = ("NonZero", "NonMaxSuppression", "DeformConv")
 
 
@@ -53,9 +55,15 @@ class Target:
     def parse(cls, text: object) -> "Target":
         word = str(text).strip().lower()
         if word == "rtx":
-            return cls(_RTX_PARSER, rtx=True)
+            return cls(NEWEST_KNOWN, rtx=True)
+        if (tag := re.match(r"([0-9]{2})\.[0-9]{1,2}\b", word)) and int(tag[1]) >= _FIRST_NGC_YEAR:
+            raise InputError(
+                f"{text} is not a version of TensorRT. It reads like the tag of an NGC container: a year and a month.",
+                "Give the version inside the container, such as 10.16; `trtexec --help` there starts with it.",
+            )
         match = re.fullmatch(r"v?([0-9]{1,2})(?:\.([0-9]{1,2})(?:\.[0-9a-z]+)*)?", word)
-        if match is None or (version := (int(match[1]), int(match[2] or 0))) < min(_OPSETS):
+        version = (int(match[1]), int(match[2] or 0)) if match else (0, 0)
+        if not min(_OPSETS) <= version < (_FIRST_NGC_YEAR, 0):
             raise InputError(f"Cannot write for TensorRT {text!r}.", "Give a version from 8.2, such as 10.16, or rtx.")
         return cls(version)
 

@@ -10,7 +10,7 @@ import onnx_graphsurgeon as gs
 from onnx import numpy_helper
 
 from sparsify.core.errors import OUR_FAULT, GateError, InputError, name_some
-from sparsify.core.layers import Linear, Role, Skipped
+from sparsify.core.layers import SPARSE_LINEAR, Linear, Role, Skipped
 from sparsify.core.pattern import magnitude_mask
 from sparsify.core.selection import WHAT_IS_PRUNABLE, Selection
 from sparsify.graph.analysis.constants import Constants
@@ -29,6 +29,7 @@ _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 class GraphPruning:
     def __init__(self, file: OnnxFile, selection: Selection) -> None:
+        file.keep_calls(plugin_ops(file.detached.model))
         self._file, self._selection, self._constants = file, selection, Constants(file.graph)
         self._small: dict[str, np.ndarray] = {}  # changed tensors that the model itself holds
         self._own_copies: list[tuple[str, Sequence[WeightUse], np.ndarray]] = []
@@ -112,8 +113,9 @@ class GraphPruning:
         file = self._file
         model = file.detached.model
         made_here = {name for graph in model_graphs(model) for name in _stored_tensors(graph)}
-        if model.functions and (self._own_copies or not self._small.keys() <= made_here):
-            self.notes.append(_inlining_note(plugin_ops(model)))
+        has_inlined = len(model.functions) > len(file.inlined.functions)
+        if has_inlined and (self._own_copies or not self._small.keys() <= made_here):
+            self.notes.append("Its local functions were inlined, to reach their weights.")
             model = file.inlined
         for graph in model_graphs(model):
             for name, tensor in _stored_tensors(graph).items():
@@ -135,16 +137,6 @@ class GraphPruning:
                 "`sparsify rewrite` drops what nothing reads."
             )
         return pruned
-
-
-def _inlining_note(plugins: Sequence[str]) -> str:
-    if not plugins:
-        return "Its local functions were inlined, to reach their weights."
-    return (
-        "The output has no plugin nodes. To reach the weights, its local functions were inlined, which turned each "
-        f"{' and '.join(plugins)} into plain ONNX operators. To keep them, prune first, and run `sparsify rewrite` "
-        "with the plugin options after it."
-    )
 
 
 def _unprunable(use: WeightUse, constants: Constants) -> str | None:
@@ -174,4 +166,7 @@ def _masked(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 def _stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
     constants = {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
-    return {tensor.name: tensor for tensor in graph.initializer} | constants
+    on_plugin = [
+        each.t for node in graph.node if node.op_type == SPARSE_LINEAR for each in node.attribute if each.t.name
+    ]
+    return {tensor.name: tensor for tensor in (*graph.initializer, *on_plugin)} | constants

@@ -1,15 +1,19 @@
 """What `rewrite` and `export` tell the user about the graph that they wrote."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from sparsify.core.layers import Linear
-from sparsify.core.precision import FIRST_SPARSE_SM
+from sparsify.core.precision import FIRST_SPARSE_SM, Precision
 from sparsify.core.selection import shape_problem
 from sparsify.rewriting.options import GraphOptions
 
 
-def graph_notes(options: GraphOptions, layers: Sequence[Linear]) -> Iterator[str]:
-    precision, target = options.precision_row, options.target
+def graph_notes(
+    options: GraphOptions, precision: Precision, layers: Sequence[Linear], plugins: Collection[str]
+) -> Iterator[str]:
+    target = options.target
+    if precision is not options.precision_row:
+        yield f"The graph came in {precision.name.upper()} and stays so; --precision sets only the floats around that."
     encoder = [layer for layer in layers if layer.role == "encoder" and not shape_problem(*layer.shape)]
     if not any(layer.is_2_4 for layer in encoder):
         order = ", and quantise after it" if precision.is_quantised else ""
@@ -25,7 +29,7 @@ def graph_notes(options: GraphOptions, layers: Sequence[Linear]) -> Iterator[str
         if precision.is_quantised:
             rounding, floats = precision.name.upper(), precision.floats.name
             yield f"Without the plugin, its nodes round as in {rounding}, but multiply in {floats}."
-    if options.uses_plugins:
+    if plugins:
         fate = "loads no plugins, and builds their ONNX bodies" if target.rtx else "needs `sparsify plugins build`"
         yield f"For the plugin nodes, {target} {fate}."
     if options.pack_qkv:

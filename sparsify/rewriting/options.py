@@ -1,5 +1,6 @@
 """The options that say what a graph is to become."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from sparsify.core.options import one_of, option
 from sparsify.core.precision import PRECISIONS, Precision
 from sparsify.data.options import TextOptions
 from sparsify.graph.layouts import layout_by_kind, shortest_layout
-from sparsify.graph.plugins import FIRST_TO_LOAD_PLUGINS, RTX_LACKS_SPARSE_RELU
+from sparsify.graph.plugins import FIRST_TO_LOAD_PLUGINS, RTX_LACKS_SPARSE_RELU, SPARSE_RELU
 from sparsify.graph.target import Target
 
 ASSUMED_TENSORRT = "10.0"
@@ -44,6 +45,9 @@ class GraphOptions(TextOptions):
     sparse_relu: bool = option(False, "Put each Relu that feeds a MatMul onto the plugins.")
     relu_capacity: int | None = option(None, "A fixed number of entries, for CUDA graphs.", "N")
     tolerance: float | None = option(None, "The largest error, as a share of the output's range.", read=_share)
+    shapes: str | None = option(
+        None, "Input shapes to check the graph at, in trtexec's syntax.", "NAME:DxD,...", in_recipes=False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,7 +86,7 @@ class GraphOptions(TextOptions):
         if layout == "auto":
             layout, why = _usual_layout(self.precision_row, target)
             reasons.append(f"The layout is {layout}: {why}.")
-        self._require_plugins_load(target)
+        _require_plugins_load(target, self.uses_plugins, self.sparse_relu)
         _require_precision(self.precision_row, target, layout)
         qkv = layout_by_kind(layout)["qkv"]
         if self.pack_qkv and qkv != "matmul":
@@ -90,15 +94,28 @@ class GraphOptions(TextOptions):
         packs = target.rtx and qkv == "matmul" if self.pack_qkv is None else self.pack_qkv
         return replace(self, tensorrt=target.key, layout=layout, pack_qkv=packs), reasons
 
-    def _require_plugins_load(self, target: Target) -> None:
-        if self.uses_plugins and target.version < FIRST_TO_LOAD_PLUGINS:
-            raise InputError(f"{target} cannot load sparsify's plugins.", "Use TensorRT 10 or later, or no plugins.")
-        if self.sparse_relu and target.rtx:
-            raise InputError(RTX_LACKS_SPARSE_RELU, "Pass --tensorrt 10.7 or later, or leave out --sparse-relu.")
+    def keeping(self, plugins: Collection[str], kinds: Collection[str]) -> tuple[Self, list[str]]:
+        """As `settled`, for a file with these plugin nodes, of which the sparse linears are of these kinds."""
+        options, reasons = self, []
+        if self.layout == "auto" and kinds:
+            options = replace(self, layout=",".join(f"{kind}=plugin" for kind in kinds))
+            reasons = [f"The layout is {options.layout}, as in the file."]
+        elif not set(kinds) <= set(self.kinds_in("plugin")):
+            raise InputError(f"The layout {self.layout} does not keep them.", "Leave out --layout.")
+        options, more = options.settled()
+        _require_plugins_load(options.target, True, SPARSE_RELU in plugins)
+        return options, more + reasons
 
     def for_manifest(self) -> dict[str, Any]:
         plugins = {"argmax": self.plugins, "sparse_relu": self.sparse_relu, "relu_capacity": self.relu_capacity}
         return super().for_manifest() | {"plugins": plugins}
+
+
+def _require_plugins_load(target: Target, any_plugin: bool, sparse_relu: bool) -> None:
+    if any_plugin and target.version < FIRST_TO_LOAD_PLUGINS:
+        raise InputError(f"{target} cannot load sparsify's plugins.", "Use TensorRT 10 or later, or no plugins.")
+    if sparse_relu and target.rtx:
+        raise InputError(RTX_LACKS_SPARSE_RELU, "Pass --tensorrt 10.7 or later, or leave out --sparse-relu.")
 
 
 def _usual_layout(precision: Precision, target: Target) -> tuple[str, str]:

@@ -6,6 +6,8 @@ import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import InputError
 from sparsify.core.precision import FP32, INT8
+from sparsify.core.shapes import parse_shapes
+from sparsify.graph.analysis.inputs import input_dims
 from sparsify.graph.nodes import all_nodes
 from sparsify.graph.parser_check import require_parsed
 from sparsify.graph.passes.expose_weights import expose_weights
@@ -22,6 +24,7 @@ from sparsify.graph.passes.tame_masks import tame_masks
 from sparsify.graph.passes.unfuse import unfuse
 from sparsify.graph.passes.use_plugins import use_argmax_plugins, use_sparse_relu
 from sparsify.graph.passes.use_sparse_linear import use_sparse_linear
+from sparsify.graph.plugins import PLUGIN_OPS
 from sparsify.graph.probe import ProbeBatch
 from sparsify.graph.quantization.int8 import quantize_to_int8
 from sparsify.rewriting.options import GraphOptions
@@ -37,7 +40,8 @@ def apply_passes(
 ) -> PassRunner:
     if graph.opset < _OLDEST_OPSET:
         raise InputError(f"The graph has opset {graph.opset}.", f"Export it again at opset {_OLDEST_OPSET} or later.")
-    run, precision, target = PassRunner(graph, text, options.tolerance), options.precision_row, options.target
+    run = PassRunner(graph, text, options.tolerance, parse_shapes("--shapes", options.shapes, input_dims(graph)))
+    precision, target = options.precision_row, options.target
     came_quantised = any(node.op == "DequantizeLinear" for node in all_nodes(graph))
     floats = FP32 if came_quantised and target.is_8 else target.floats_for(precision)
     opset = max(graph.opset, floats.opset)
@@ -50,7 +54,7 @@ def apply_passes(
     for _ in range(_MOST_ROUNDS):  # a definition or a branch may hold more to spell out or to fold
         if not run("unfuse", unfuse, target) + run("fold constants", fold_constants):
             break
-    require_parsed(graph, target, besides=("LayerNormalization",))
+    require_parsed(graph, target, besides=("LayerNormalization", *PLUGIN_OPS))
     run.verifier.require_runnable()
     run("expose weights", expose_weights)
     run("restore 3-D MatMuls", restore_matmul)
@@ -68,7 +72,7 @@ def apply_passes(
     if precision.is_quantised:
         run.verifier.allow_for(precision)
         run("quantise", _QUANTISERS[precision], text)
-    require_parsed(graph, target)
+    require_parsed(graph, target, besides=PLUGIN_OPS)
     if kinds := options.kinds_in("plugin"):
         run("use the sparse linear", use_sparse_linear, kinds)
     if options.split_mlp:

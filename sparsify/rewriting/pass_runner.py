@@ -9,6 +9,7 @@ import onnx_graphsurgeon as gs
 from sparsify.core.layers import Skipped
 from sparsify.core.parity import Parity
 from sparsify.core.progress import step
+from sparsify.core.shapes import Shapes
 from sparsify.graph.editor import Editor, infer_all
 from sparsify.graph.nodes import all_nodes, node_name
 from sparsify.graph.probe import ProbeBatch, random_cases
@@ -23,7 +24,7 @@ class Change:
 
 
 class PassRunner:
-    def __init__(self, graph: gs.Graph, text: Sequence[ProbeBatch], tolerance: float | None) -> None:
+    def __init__(self, graph: gs.Graph, text: Sequence[ProbeBatch], tolerance: float | None, shapes: Shapes) -> None:
         self._graph, self._declared = graph, [output.shape for output in graph.outputs]
         self.changes: list[Change] = []
         self.declined: list[Skipped] = []
@@ -31,7 +32,7 @@ class PassRunner:
         _name_nodes(graph.cleanup().toposort())
         infer_all(graph)
         with step("Running the graph as it is"):
-            self.verifier = Verifier(graph, [*random_cases(graph), *text[:1]], tolerance)
+            self.verifier = Verifier(graph, [*random_cases(graph, shapes), *text[:1]], tolerance)
 
     def __call__(self, title: str, apply: Callable[..., None], *args: Any) -> int:
         """Returns the number of changes."""

@@ -36,6 +36,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
     writer, source = GraphWriter(options, output), absolute(onnx)
     with step(f"Reading {source.name}"):
         file = OnnxFile(source)
+    writer.keep_plugin_nodes(file)
     file.detached.arrays.clear()  # so that each weight is freed when a pass replaces it
 
     with writer.staging(file.paths, force):
@@ -47,7 +48,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
 
                 text = text_batches(file.graph, writer.examples, options, tokenizer, file.max_sequence)
         result = writer.write(file.graph, text, file.metadata, traced_modules(file.inlined))
-        if functions := len(file.detached.model.functions):
+        if functions := len(file.detached.model.functions) - len(file.inlined.functions):
             result.changes.insert(0, Change("inline local functions", functions, []))
         writer.record(result, "rewrite", str(source))
     return result

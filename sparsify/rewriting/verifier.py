@@ -9,9 +9,12 @@ from sparsify.core.errors import OUR_FAULT, GateError, InputError, first_line
 from sparsify.core.layers import Linear
 from sparsify.core.parity import OutputPair, Parity, require_close
 from sparsify.core.precision import FP32, Precision, precisions_of
+from sparsify.core.shapes import format_shapes
+from sparsify.graph.analysis.inputs import input_dims
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.storage import detach_weights, require_valid
 from sparsify.graph.probe import ProbeBatch, ProbeResult, probe
+from sparsify.graph.quantization.products import rounding_precision
 from sparsify.graph.types import dtype_of, is_float
 
 
@@ -20,7 +23,9 @@ class Verifier:
         """Without a `tolerance`, it takes that of the coarsest precision that the graph has met."""
         self._graph, self._batches, self._given_tolerance = graph, batches, tolerance
         floats = {str(dtype_of(tensor)) for tensor in graph.tensors().values() if is_float(tensor)}
-        self._precisions = [FP32, *precisions_of(floats)]
+        # Once activations are rounded, the least change in arithmetic flips a rounding, and moves by a whole step.
+        self.quantised_as = rounding_precision(graph)
+        self._precisions = [FP32, *precisions_of(floats), *filter(None, [self.quantised_as])]
         self._first: ProbeResult | None = None
         self._latest: ProbeResult | None = None
         self._failure = ""
@@ -43,11 +48,14 @@ class Verifier:
         return probe(self._graph, self._batches, peaks=True).peaks
 
     def require_runnable(self) -> None:
-        if self._latest is None:
-            raise InputError(
-                f"ONNX Runtime cannot run the graph ({self._failure}), so no rewrite of it can be checked.",
-                "Export the model again with `sparsify export`.",
-            )
+        if self._latest is not None:
+            return
+        tried = {name: values.shape for name, values in self._batches[0].feeds.items()}
+        fix = "Export the model again with `sparsify export`."
+        if any(None in dims for dims in input_dims(self._graph).values()):
+            fix = f"It was tried at {format_shapes(tried)}. Give shapes that it takes with --shapes, in that syntax."
+        cause = f"ONNX Runtime cannot run the graph ({self._failure}), so no rewrite of it can be checked."
+        raise InputError(cause, fix)
 
     def check(self, title: str) -> None:
         before, (was_sparse, was_dense) = self._latest, _weight_counts(self.layers)
@@ -90,8 +98,9 @@ class Verifier:
 
     @property
     def _is_calibrated(self) -> bool:
-        """Then padding and random tokens may fall outside its ranges."""
-        return any(each.needs_data for each in self._precisions)
+        """Then padding and random tokens may fall outside its ranges, and only the text is compared."""
+        has_text = any(batch.tokens is not None for batch in self._batches)
+        return has_text and any(each.needs_data for each in self._precisions)
 
     def _is_compared(self, batch: ProbeBatch) -> bool:
         return batch.comparable and not (self._is_calibrated and batch.tokens is None)

@@ -63,7 +63,7 @@ def tune(onnx: str | Path, output: str | Path, *, force: bool = False, **given: 
     """
     options = TuneOptions(**given)
     source, folder, backend = absolute(onnx), absolute(output), _timing_backend(options.backend)
-    job = prepare_job(backend, source, folder, options.for_build())
+    job = prepare_job(backend, source, folder, options.for_build(), to_rewrite=True)
     backend.build_command(job)  # refuses bad arguments before the first build
     require_free_folder(folder, job.graph.paths, force=True)  # an earlier tuning is judged under the lock
     dense_model = not any(linear.is_2_4 for linear in job.graph.linears)

@@ -12,6 +12,7 @@ from sparsify.core.errors import SparsifyError, UnavailableError
 from sparsify.core.manifest import MANIFEST_NAME, read_manifest
 from sparsify.core.outputs import staged_files
 from sparsify.core.progress import log
+from sparsify.core.shapes import format_shapes
 from sparsify.engine.backends.common.base import Backend
 from sparsify.engine.builder import run_build
 from sparsify.engine.job import PLAN, TIMING_CACHE, Job
@@ -100,6 +101,9 @@ class VariantBuilder:
         for each in self._given.precisions:
             if np.dtype(each.dtype).itemsize == 2:
                 form["precision"] = each.name
+        # An image's smallest shape is one that the graph takes. Text needs none.
+        inputs, smallest = self._given.graph.inputs, self._given.profile.min
+        form["shapes"] = format_shapes({name: smallest[name] for name in inputs if None in inputs[name][2:]}) or None
         rewrite(source, graph, force=True, **form)
 
 

@@ -23,7 +23,9 @@ def sparse_weight(seed=0):
     return dense_weight(seed) * sparse_mask((OUTPUTS, INPUTS), seed)
 
 
-def make_model(nodes, constants, shape=("batch", "sequence", INPUTS), dtype=TensorProto.FLOAT, opsets=(), functions=()):
+def make_model(
+    nodes, constants, shape=("batch", "sequence", INPUTS), dtype=TensorProto.FLOAT, opsets=(), functions=(), opset=18
+):
     """A graph from `x` to `y`."""
     graph = helper.make_graph(
         nodes,
@@ -32,7 +34,7 @@ def make_model(nodes, constants, shape=("batch", "sequence", INPUTS), dtype=Tens
         [helper.make_tensor_value_info("y", dtype, [None] * len(shape))],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
-    imports = [helper.make_opsetid(domain, version) for domain, version in [("", 18), *opsets]]
+    imports = [helper.make_opsetid(domain, version) for domain, version in [("", opset), *opsets]]
     return helper.make_model(graph, opset_imports=imports, functions=functions, ir_version=10)
 
 
@@ -46,9 +48,9 @@ def node(op, inputs, output="y", **attributes):
 
 
 def save_matmul(path, weight):
-    """One fp16 Linear named `proj`, with a dynamic batch and sequence."""
+    """One fp16 Linear named `proj`, with a dynamic batch and sequence, that every TensorRT parses."""
     nodes = [node("MatMul", ["x", "proj.weight"], name="proj/MatMul")]
-    return save_model(path, nodes, {"proj.weight": weight.T.astype(np.float16)}, dtype=TensorProto.FLOAT16)
+    return save_model(path, nodes, {"proj.weight": weight.T.astype(np.float16)}, dtype=TensorProto.FLOAT16, opset=13)
 
 
 def external_tensor(name, location, size=(INPUTS, OUTPUTS)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsify.core.errors import InputError, UnavailableError, first_line
 from sparsify.core.precision import PRECISIONS
-from sparsify.core.shapes import Shapes
+from sparsify.core.shapes import Shapes, format_shapes
 from sparsify.engine.backends.common.base import Arrays, Backend, MakeArrays
 from sparsify.engine.job import LAYERS, PLAN, PROFILE, TIMES, Job
 from sparsify.engine.options import flag_name
@@ -103,7 +103,7 @@ class Trtexec(Backend):
         elif self._release < (11, 0):
             args.append("--stronglyTyped")
         if job.profile.opt:
-            args += [f"--{bound}Shapes={_shapes(shapes)}" for bound, shapes in vars(job.profile).items()]
+            args += [f"--{bound}Shapes={format_shapes(shapes)}" for bound, shapes in vars(job.profile).items()]
         args += [f"--timingCacheFile={job.cache}", f"--exportLayerInfo={job.folder / LAYERS}"]
         args += ["--profilingVerbosity=detailed", "--verbose"]
         if job.measure:
@@ -137,7 +137,7 @@ class Trtexec(Backend):
         return self._loading(job, shapes, [f"--loadInputs={','.join(loads)}", f"--exportOutput={outputs.name}", *once])
 
     def _loading(self, job: Job, shapes: Shapes, args: list[str]) -> Command:
-        args = [f"--loadEngine={job.folder / PLAN}", *([f"--shapes={_shapes(shapes)}"] if shapes else []), *args]
+        args = [f"--loadEngine={job.folder / PLAN}", *([f"--shapes={format_shapes(shapes)}"] if shapes else []), *args]
         args += [f"--dynamicPlugins={job.plugins}"] if job.plugins else []
         args += [argument for argument in job.options.extra_args if flag_name(argument) in _FOR_EVERY_RUN]
         return Command("trtexec", [self.path], args, job.environment)
@@ -162,12 +162,6 @@ class Trtexec(Backend):
         for argument in job.options.extra_args:
             if re.match(r"--memPoolSize=.*\d[KMG]iB", argument) and self._release >= (10, 0):
                 raise InputError(f"trtexec reads the size in {argument} as bytes.", "Give a bare number of megabytes.")
-
-
-def _shapes(shapes: Shapes) -> str:
-    return ",".join(
-        (f"'{name}':" if ":" in name else f"{name}:") + "x".join(map(str, dims)) for name, dims in shapes.items()
-    )
 
 
 BACKEND = Trtexec

@@ -29,6 +29,11 @@ class InputRole:
     rows: int | None  # of the table that it indexes
 
 
+def input_dims(graph: gs.Graph) -> dict[str, list[int | None]]:
+    """None for each dynamic axis."""
+    return {x.name: [static_dim(x, axis) or None for axis in range(rank_of(x) or 0)] for x in graph.inputs}
+
+
 def input_roles(graph: gs.Graph) -> dict[str, InputRole]:
     constants = Constants(graph)
     tables = {tensor.name: _table_rows(tensor, constants) for tensor in graph.inputs}

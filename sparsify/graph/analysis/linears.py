@@ -37,11 +37,11 @@ def find_linears(graph: gs.Graph) -> tuple[list[Linear], list[Skipped]]:
         if name not in by_name:
             by_name[name] = describe(use, constants, name, role, weight_value(use, constants))
         for linear in by_name[name]:
-            linear.nodes.extend(linear_node_names(name) if _is_on_plugin(use) else [node_name(use.node)])
+            linear.nodes.extend(linear_node_names(name) if is_on_plugin(use) else [node_name(use.node)])
     return [linear for parts in by_name.values() for linear in parts], unread_layers(graph, constants)
 
 
-def _is_on_plugin(use: WeightUse) -> bool:
+def is_on_plugin(use: WeightUse) -> bool:
     """A file's functions are inlined when it is read."""
     return use.node.op == SPARSE_LINEAR or use.node.name.startswith(BODY_PRODUCT)
 
@@ -81,7 +81,7 @@ def describe(use: WeightUse, constants: Constants, name: str, role: Role, weight
     if producer is not None and producer.op == "DequantizeLinear":
         stored = producer.inputs[-1] if len(producer.inputs) == 3 and producer.inputs[2].name else producer.inputs[0]
         dtype = constants.value(stored).dtype  # a zero point has the type of the values, and is far smaller
-    elif _is_on_plugin(use) and ("weight_scales" in use.node.attrs or (producer is not None and producer.op == "Mul")):
+    elif is_on_plugin(use) and ("weight_scales" in use.node.attrs or (producer is not None and producer.op == "Mul")):
         dtype = np.dtype(np.int8)  # as the plugin runs it
     axes = use.reduction_axis, use.output_axis
     return [

@@ -8,6 +8,7 @@ import onnx_graphsurgeon as gs
 
 from sparsify.core.precision import Precision
 from sparsify.graph.nodes import scalar_of
+from sparsify.graph.plugins import PLUGIN_OPS
 from sparsify.graph.types import FLOAT16, dtype_of, is_float, onnx_type, schema_of
 
 # Half of fp16's range: other texts will reach further than the probe's.
@@ -62,6 +63,8 @@ def _peak(tensor: gs.Tensor, peaks: Mapping[str, float]) -> float:
 
 
 def _takes(node: gs.Node, dtype: np.dtype, opset: int) -> bool:
+    if node.op in PLUGIN_OPS:
+        return True
     schema = schema_of(node.op, opset)
     assert schema is not None, "the operators are checked first"
     wanted = f"tensor({onnx.TensorProto.DataType.Name(onnx_type(dtype)).lower()})"

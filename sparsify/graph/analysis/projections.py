@@ -6,7 +6,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.graph.analysis.constants import Constants
-from sparsify.graph.analysis.linears import named_uses
+from sparsify.graph.analysis.linears import is_on_plugin, named_uses
 from sparsify.graph.analysis.roles import structural_kinds
 from sparsify.graph.analysis.weights import weight_uses
 from sparsify.graph.editor import Editor
@@ -76,6 +76,12 @@ def kinds_by_node(graph: gs.Graph) -> dict[int, str]:
     """The kind of each weight product, by its node's id."""
     uses = list(weight_uses(graph, constants := Constants(graph)))
     return {id(use.node): kind for use, kind in zip(uses, structural_kinds(graph, constants, uses), strict=True)}
+
+
+def plugin_kinds(graph: gs.Graph) -> set[str]:
+    """The kinds of projection that are on the sparse linear."""
+    kind_of = kinds_by_node(graph)
+    return {kind_of[id(use.node)] for use in weight_uses(graph, Constants(graph)) if is_on_plugin(use)}
 
 
 def _is_plain(node: gs.Node, weight: gs.Constant) -> bool:

@@ -6,9 +6,11 @@ from pathlib import Path
 from sparsify.core.layers import AttentionBlock, Linear, Skipped
 from sparsify.graph.analysis.attention import attention_nodes
 from sparsify.graph.analysis.constants import Constants
+from sparsify.graph.analysis.inputs import input_dims
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.nodes import all_nodes, node_name
+from sparsify.graph.parser_check import Operator, operators_of
 from sparsify.graph.plugins.bodies import plugin_ops
 
 
@@ -22,7 +24,8 @@ class GraphSummary:
     unread: list[Skipped]
     attention: list[AttentionBlock]
     plugins: list[str]
-    operators: list[str]
+    opset: int
+    operators: list[Operator]
 
 
 def summarise(path: Path) -> GraphSummary:
@@ -31,16 +34,14 @@ def summarise(path: Path) -> GraphSummary:
     linears, unread = find_linears(graph)
     return GraphSummary(
         paths=file.paths,
-        inputs={
-            tensor.name: [dim if isinstance(dim, int) and dim > 0 else None for dim in tensor.shape or ()]
-            for tensor in graph.inputs
-        },
+        inputs=input_dims(graph),
         max_sequence=file.max_sequence,
         quantised=any(node.op == "DequantizeLinear" for node in all_nodes(graph)),
         linears=linears,
         unread=unread,
         plugins=plugin_ops(file.detached.model),
-        operators=sorted({node.op for node in all_nodes(graph)}),
+        opset=graph.opset,
+        operators=operators_of(graph),
         attention=[
             AttentionBlock(node_name(softmax), node_name(context))
             for softmax, context in attention_nodes(graph, Constants(graph))

@@ -9,6 +9,7 @@ import onnx_graphsurgeon as gs
 from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.nodes import all_nodes
+from sparsify.graph.plugins import SPMM
 
 # For operators that take a [K, N] weight: its place among the inputs, and its zero point's.
 _MATRIX_OPERANDS = {
@@ -23,6 +24,7 @@ _MATRIX_OPERANDS = {
     "DynamicQuantizeMatMul": (1, 3),
     "MatMulIntegerToFloat": (1, 5),
     "QLinearMatMul": (3, 5),
+    SPMM: (3, None),
 }
 _EITHER_SIDE = ("MatMul", "Gemm", "FusedMatMul", "FusedGemm")
 _CONVOLUTIONS = ("Conv", "FusedConv")

@@ -1,8 +1,9 @@
 """Loads an ONNX file as a graph, and saves one."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 
 import onnx
@@ -29,8 +30,21 @@ class OnnxFile:
 
     def __init__(self, path: Path) -> None:
         self.detached, self.paths = read_onnx(path)
-        self.inlined = model = self.detached.model
-        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        self.metadata = {entry.key: entry.value for entry in self.detached.model.metadata_props}
+        self._import(self.detached.model, path)
+
+    def keep_calls(self, plugins: Collection[str]) -> None:
+        """Read the graph again, with the nodes of these plugins as they are, and not as their bodies."""
+        if not plugins:
+            return
+        model, functions = deepcopy(self.detached.model), self.detached.model.functions
+        del model.functions[:]
+        model.functions.extend(each for each in functions if each.name not in plugins)
+        self._import(model, self.paths[0])
+        self.inlined.functions.extend(each for each in functions if each.name in plugins)
+
+    def _import(self, model: onnx.ModelProto, path: Path) -> None:
+        self.inlined = model
         try:
             if model.functions:
                 from onnx.inliner import inline_local_functions

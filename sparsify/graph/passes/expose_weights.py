@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import onnx_graphsurgeon as gs
 
+from sparsify.core.layers import SPARSE_LINEAR
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.linears import weight_value
 from sparsify.graph.analysis.names import revealed_module
@@ -18,7 +19,8 @@ from sparsify.graph.editor import Editor
 def expose_weights(edit: Editor, traced: Mapping[str, str] | None = None) -> None:
     """`traced` gives a node's module by the node's name."""
     constants, holders = Constants(edit.graph), edit.graph.tensors()
-    uses = [use for use in weight_uses(edit.graph, constants) if not _is_quantised(use.tensor)]
+    uses = list(weight_uses(edit.graph, constants))
+    uses = [use for use in uses if use.node.op != SPARSE_LINEAR and not _is_quantised(use.tensor)]
     modules = [revealed_module(use, constants) or (traced or {}).get(use.node.name) for use in uses]
     made: dict[tuple[int, str | None], gs.Constant] = {}
     for use, module in zip(uses, modules, strict=True):

@@ -13,7 +13,7 @@ from sparsify.graph.editor import Editor
 from sparsify.graph.nodes import all_nodes, refusal
 from sparsify.graph.passes.expansions import attention, mlp, norms, standard
 from sparsify.graph.passes.expansions.masks import Masks
-from sparsify.graph.target import Target
+from sparsify.graph.target import FIRST_TO_SLICE_SHAPE, Target
 from sparsify.graph.types import dtype_of, infer, is_standard
 
 Expansion = Callable[[Editor, gs.Node], Sequence[gs.Tensor | None] | None]
@@ -51,8 +51,8 @@ def unfuse(edit: Editor, target: Target) -> None:
 
 
 def _is_too_new(node: gs.Node, target: Target) -> bool:
-    if node.op == "Shape":  # before 10, the parser ignores `start` and `end` without a word
-        return bool(node.attrs) and target.version < (10, 0)
+    if node.op == "Shape":
+        return bool(node.attrs) and target.version < FIRST_TO_SLICE_SHAPE
     # The first two have passes of their own, and the last is refused.
     return not target.parses(node.op) and node.op not in ("LayerNormalization", "CastLike", "DynamicQuantizeLinear")
 

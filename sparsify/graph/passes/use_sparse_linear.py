@@ -53,14 +53,15 @@ class _Layer:
 
 def use_sparse_linear(edit: Editor, kinds: Collection[str]) -> None:
     layers = list(_layers(edit, kinds))
-    is_int8 = any(each.steps for each in layers)
+    has_calls = any(node.op == SPARSE_LINEAR for node in edit.graph.nodes)  # only those in INT8 come with a file
+    is_int8 = has_calls or any(each.steps for each in layers)
     groups: dict[tuple[object, ...], list[_Layer]] = defaultdict(list)
     for layer in layers:
         if reason := _refusal(layer, is_int8):
             edit.decline(layer.name, _STAYS_OFF + reason)
         else:
             groups[id(layer.input), layer.matrix.shape, layer.steps and layer.steps.input.item()].append(layer)
-    if not groups:
+    if not groups and not has_calls:
         why = edit.declined[0].reason.removeprefix(_STAYS_OFF) if edit.declined else "the encoder has none"
         raise InputError(f"No projection can go onto the plugin: {why}.", "Prune first, or use another layout.")
     if (size := sum(each.matrix.size * each.bias.itemsize for group in groups.values() for each in group)) > MOST_BYTES:
@@ -80,7 +81,7 @@ def _layers(edit: Editor, kinds: Collection[str]) -> Iterator[_Layer]:
     plain = {id(each.node): each for each in encoder_projections(Editor(edit.graph))}
     for use, name, role in named_uses(edit.graph, constants):
         node = use.node
-        if role != "encoder" or kind_of.get(id(node)) not in kinds:
+        if role != "encoder" or node.op == SPARSE_LINEAR or kind_of.get(id(node)) not in kinds:
             continue
         if len(use.tensor.outputs) > 1:
             edit.decline(name, _STAYS_OFF + "its weight is shared, and each call would hold a copy")

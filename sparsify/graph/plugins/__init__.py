@@ -5,6 +5,7 @@ from sparsify.core.layers import SPARSE_LINEAR
 DOMAIN = "sparsify"
 ARG_OPS = {"ArgMax": "SparsifyArgMax", "ArgMin": "SparsifyArgMin"}
 SPARSE_RELU, SPMM = "SparsifySparseRelu", "SparsifySpMM"
+PLUGIN_OPS = (*ARG_OPS.values(), SPARSE_RELU, SPMM, SPARSE_LINEAR)
 BODY_PRODUCT = f"{SPARSE_LINEAR}/MatMul"
 # Without these two, TensorRT's parser takes the function even when the plugin is loaded.
 LOOKUP = {"plugin_namespace": DOMAIN, "plugin_version": "1"}

@@ -4,7 +4,7 @@ import onnx
 import onnx.parser
 
 from sparsify.core.layers import SPARSE_LINEAR
-from sparsify.graph.plugins import ARG_OPS, DOMAIN, SPARSE_RELU, SPMM
+from sparsify.graph.plugins import ARG_OPS, DOMAIN, PLUGIN_OPS, SPARSE_RELU, SPMM
 from sparsify.graph.plugins.linear_body import linear_body
 
 # The inputs' names have a prefix: where the graph has a tensor of the same name, TensorRT's parser reads that one.
@@ -92,7 +92,7 @@ _BODIES = {
 
 
 def plugin_ops(model: onnx.ModelProto) -> list[str]:
-    return sorted({node.op_type for node in model.graph.node if node.domain == DOMAIN} & {*_BODIES, SPARSE_LINEAR})
+    return sorted({node.op_type for node in model.graph.node if node.domain == DOMAIN} & set(PLUGIN_OPS))
 
 
 def add_bodies(model: onnx.ModelProto) -> None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_graphsurgeon as gs
 
+from sparsify.core.precision import Precision, precisions_of
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.analysis.projections import bias_after
 from sparsify.graph.editor import Editor
-from sparsify.graph.nodes import producer, sole_reader
+from sparsify.graph.nodes import all_nodes, producer, sole_reader
 from sparsify.graph.types import dtype_of
 
 
@@ -27,6 +28,13 @@ class QuantisedProduct:
     steps: np.ndarray  # for each output
     bias: gs.Constant | None
     after: Rounding
+
+
+def rounding_precision(graph: gs.Graph) -> Precision | None:
+    """That to which the graph rounds its activations, if it does."""
+    constants = Constants(graph)
+    quantisers = (node for node in all_nodes(graph) if node.op == "QuantizeLinear" and node.inputs[0] not in constants)
+    return next(iter(precisions_of({str(dtype_of(node.outputs[0])) for node in quantisers})), None)
 
 
 def quantised_product(edit: Editor, constants: Constants, node: gs.Node) -> QuantisedProduct | None:

@@ -12,7 +12,7 @@ import pytest
 
 import sparsify
 from sparsify.engine import machine
-from tests.support.graphs import node, save_model
+from tests.support.graphs import dense_weight, node, save_model
 
 
 def test_the_folder_holds_all_that_a_report_needs(bert_engine):
@@ -59,12 +59,29 @@ def test_a_dry_run_prints_a_command_that_works_in_a_shell(cli, matmul, tmp_path)
     assert (output / "model.plan").stat().st_size
 
 
+def test_paths_with_colons_and_other_marks_build(matmul, tmp_path):
+    (folder := tmp_path / "2031-07-09T16:05 {a},b=[模型]").mkdir()
+    graph = matmul.rename(folder / "run:2.onnx")
+    assert sparsify.build(graph, folder / "out:1", timing_cache=folder / "c:1").plan.stat().st_size
+    assert (folder / "c:1").is_file()
+
+
+def test_a_dry_runs_paths_are_not_read_as_flags(matmul, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = sparsify.build(matmul.rename("-m.onnx"), "-e", dry_run=True).command.split()
+    assert {"./-m.onnx", "./-e/model.plan", "./-e/timing.cache"} <= set(words)
+
+
+def test_a_line_break_never_reaches_polygraphys_script(matmul, tmp_path):
+    with pytest.raises(sparsify.InputError, match="line break"):
+        sparsify.build(matmul, tmp_path / "two\nlines")
+
+
 def test_a_graph_that_tensorrt_refuses_gets_the_cause_and_keeps_the_log(cli, tmp_path):
-    nodes = [node("FastGelu", ["x"], domain="com.microsoft")]
-    graph = save_model(tmp_path / "x.onnx", nodes, {}, opsets=[("com.microsoft", 1)])
+    graph = save_model(tmp_path / "x.onnx", [node("MatMul", ["x", "w"])], {"w": dense_weight()})  # 32 against 16
     outcome = cli("build", graph, "-o", tmp_path / "engine")
     assert outcome.code == 1
-    assert re.search("cannot parse the graph: .*FastGelu", outcome.err)
+    assert re.search("cannot parse the graph: .*MatMul", outcome.err)
     assert {path.name for path in tmp_path.iterdir()} == {"x.onnx", "engine.failed.log"}
 
 

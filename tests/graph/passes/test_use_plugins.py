@@ -62,6 +62,17 @@ def test_a_relu_that_feeds_a_product_goes_onto_the_plugins(tmp_path, precision, 
         np.testing.assert_allclose(run(output, {"x": x}), run(source, {"x": x}), atol=5e-3)
 
 
+def test_rewrite_and_prune_keep_the_nodes_of_a_file_that_has_them(tmp_path):
+    source, _ = single(tmp_path, lambda b, x: b("Cast", b("ArgMax", relu_matmul(b, x), axis=-1), to=1))
+    first = rewritten(source, plugins=True, sparse_relu=True, relu_capacity=2000, tensorrt="11").output
+    again = sparsify.rewrite(first, tmp_path / "again.onnx", tensorrt="11", tolerance=0.99).output
+    pruned = sparsify.prune(first, tmp_path / "pruned.onnx").output
+    for path in (again, pruned):
+        assert {"SparsifyArgMax", "SparsifySparseRelu", "SparsifySpMM"} <= set(operators(path))
+    assert (sparsify.check(first).ok, sparsify.check(pruned).ok) == (False, True)
+    assert [layer.dtype for layer in sparsify.check(again).layers] == ["float16"]
+
+
 def test_a_fixed_capacity_reports_overflow(tmp_path):
     source, _ = single(tmp_path, relu_matmul)
     session = onnxruntime.InferenceSession(rewritten(source, sparse_relu=True, relu_capacity=800, tensorrt="11").output)

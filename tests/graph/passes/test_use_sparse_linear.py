@@ -116,6 +116,9 @@ def test_int8_takes_gelu_unless_its_result_is_smoothed(bert_onnx, pruned_bert, t
     layers = sparsify.check(result.output).layers
     assert [(x.dtype, x.is_2_4) for x in layers] == [("int8", True)] * 6 * BLOCKS
     assert sparsify.evaluate(result.output, texts, baseline=pruned_bert, samples=20).drift["kl"] < 1e-3
+    rewritten_again = sparsify.rewrite(result.output, tmp_path / "kept.onnx")
+    assert (rewritten_again.precision, calls(rewritten_again.output)) == ("int8", calls(result.output))
+    assert calls(sparsify.prune(result.output, tmp_path / "pruned.onnx").output) == calls(result.output)
     if not smoothing:
         assert sparsify.build(result.output, tmp_path / "engine", seq="1,8,16").plan.stat().st_size
         again = sparsify.rewrite(result.output, tmp_path / "z.onnx", layout="matmul", tolerance=0.1)
@@ -134,15 +137,39 @@ def test_what_the_plugin_cannot_take_is_declined_and_nothing_at_all_is_an_error(
         on_plugin(source, force=True)
 
 
-def test_prune_says_that_it_drops_the_plugin_nodes_and_a_rewrite_brings_them_back(tmp_path):
-    first = on_plugin(mlp(tmp_path, lambda b, x: b("Relu", x))).output
+def test_prune_keeps_the_plugin_nodes_and_prunes_the_rest(tmp_path):
+    def make(b, x):
+        shared = b.random(32, 32)
+        return b("Add", b("MatMul", b.linear(pruned(b, x, 32, 32), 32, 32), shared), b("ReduceMax", shared))
+
+    first = on_plugin(single(tmp_path, make)[0]).output
+    assert not sparsify.check(first).ok
     result = sparsify.prune(first, tmp_path / "pruned.onnx")
-    assert not calls(result.output)
-    assert "no plugin nodes" in result.notes[-1]
-    assert SPARSE_LINEAR in result.notes[-1]
-    again = sparsify.rewrite(result.output, tmp_path / "again.onnx", layout="plugin").output
-    assert calls(again).keys() == calls(first).keys()
-    assert_close(run(again, {"x": X}), run(first, {"x": X}), 1e-3)
+    assert list(calls(result.output)) == list(calls(first)) != []
+    assert (sparsify.check(result.output).ok, len(result.layers)) == (True, 3)
+    assert np.isfinite(run(result.output, {"x": X})).all()
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("layout", ["plugin", "qkv=plugin,down=plugin"])
+def test_rewrite_keeps_the_files_layout(bert_onnx, tmp_path, layout, precision):
+    first = sparsify.rewrite(bert_onnx, tmp_path / "y.onnx", layout=layout).output
+    again = sparsify.rewrite(first, tmp_path / "z.onnx", precision=precision)
+    assert (again.layout, calls(again.output).keys()) == (layout, calls(first).keys())
+    assert {x.dtype for x in again.layers} == {"float16" if precision == "fp16" else "bfloat16"}
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [({"tensorrt": "8.6"}, "cannot load"), ({"precision": "fp32"}, "has no fp32"), ({"layout": "conv"}, "layout conv")],
+)
+def test_options_that_rule_the_plugin_out_spell_its_nodes_out_with_a_note(tmp_path, options, why):
+    first = on_plugin(mlp(tmp_path, lambda b, x: b("Relu", x))).output
+    with pytest.raises(sparsify.InputError, match="cannot parse"):
+        sparsify.build(first, tmp_path / "engine", tensorrt="9.3", dry_run=True)
+    again = sparsify.rewrite(first, tmp_path / "z.onnx", **options)
+    assert not calls(again.output)
+    assert [why in note for note in again.notes if "became plain ONNX" in note] == [True]
 
 
 def test_products_that_are_outputs_or_lack_a_bias(tmp_path):

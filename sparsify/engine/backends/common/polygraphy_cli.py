@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from sparsify.core.errors import UnavailableError
+from sparsify.core.errors import InputError, UnavailableError
 from sparsify.engine.backends.common.base import Arrays, Backend, MakeArrays
 from sparsify.engine.job import PLAN, Job
 from sparsify.engine.process import Command
@@ -46,7 +46,9 @@ class Polygraphy(Backend):
         return cls(version, tuple(name.lower() for name in members if name.startswith("SM")))
 
     def build_command(self, job: Job) -> Command:
-        args = ["convert", str(job.onnx), "--model-type", "onnx", "--convert-to", "trt", "-o", str(job.folder / PLAN)]
+        # Polygraphy takes what follows the model's last colon for the name of a function.
+        model, cache = _path(job.onnx) + (":" if ":" in str(job.onnx) else ""), _path(job.cache)
+        args = ["convert", model, "--model-type", "onnx", "--convert-to", "trt", "-o", _path(job.folder / PLAN)]
         if job.sparse:
             args.append("--sparse-weights")
         args += job.precision_flags if self.is_before((10, 0)) else ["--strongly-typed"]
@@ -56,8 +58,11 @@ class Polygraphy(Backend):
                 args += [f"{name}:[{','.join(map(str, dims))}]" for name, dims in shapes.items()]
         if job.options.arch:
             args += ["--compute-capabilities", *(f"{major}.{minor}" for major, minor in job.options.capabilities)]
-        args += ["--load-timing-cache", str(job.cache), "--save-timing-cache", str(job.cache)]
+        args += ["--load-timing-cache", cache, "--save-timing-cache", cache]
         args += ["--profiling-verbosity", "detailed", "--log-format", "no-colors", "-vv", *job.options.extra_args]
+        # It copies its arguments into a comment of a script that it runs, where a second line would be code.
+        if broken := next((each for each in args if "\n" in each or "\r" in each), None):
+            raise InputError(f"Polygraphy cannot take {broken!r}, which has a line break.", "Rename it.")
         if job.plugins:
             return self._python(job, _POLYGRAPHY, args)
         return Command("polygraphy", [*_PYTHON, "-c", _POLYGRAPHY], args, self.environment)
@@ -74,6 +79,11 @@ class Polygraphy(Backend):
     def _python(self, job: Job, script: str, args: list[str]) -> Command:
         start = [_WITH_PLUGINS + script, str(job.plugins)] if job.plugins else [script]
         return Command("python", _PYTHON, ["-c", *start, *args], self.environment | job.environment)
+
+
+def _path(path: Path) -> str:
+    """So that it is not read as a flag."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _saved(feeds: Arrays, folder: Path) -> Path:
