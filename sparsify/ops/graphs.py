@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import torch
 
 from sparsify.core.errors import InputError, require_choice
-from sparsify.ops.dispatch import TYPE_CODES, csr_tensor
+from sparsify.ops.dispatch import TYPE_CODES, csr_tensor, takes_sparse_tensors
 
 
+@takes_sparse_tensors
 @torch.no_grad()
 def batch_graphs(graphs: Iterable[torch.Tensor], normalize: str = "symmetric", self_loops: bool = True) -> torch.Tensor:
     """Pack adjacency matrices into one, so that one `spmm` serves them all.

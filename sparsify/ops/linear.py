@@ -1,5 +1,6 @@
 """A Linear that runs on cuSPARSELt, and the call that swaps it into a pruned model."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from sparsify.core.selection import LayerOptions, Selection
 from sparsify.native.cusparselt import ACTIVATIONS, shape_refusal
 from sparsify.native.linear import Kernel, Layer
 from sparsify.ops import gpu
-from sparsify.ops.dispatch import TYPE_CODES
+from sparsify.ops.dispatch import TYPE_CODES, define_operator, is_traced, refuse_tangents
 
 _LINEAR_TYPE_CODES = {
     torch.float16: TYPE_CODES[torch.float16],
@@ -23,6 +24,8 @@ _LINEAR_TYPE_CODES = {
 }
 _MOST_TOKENS = 32_768
 _ALIGNMENT = 16
+# A compiled graph knows a layer only by its tensors, so a kernel is kept under them, until one of them is freed.
+_KERNELS: dict[object, tuple[object, Kernel]] = {}
 
 
 class SparseLinear(torch.nn.Module):
@@ -63,41 +66,66 @@ class SparseLinear(torch.nn.Module):
         self.weight, self.bias = _parameter(weight), None if bias is None else _parameter(bias)
         self.register_buffer("scales", scales)
         self._epilogue, self._tokens = (ACTIVATIONS.index(activation), gelu_scale), (tokens, most_tokens)
-        self._made: tuple[object, Kernel] | None = None
-        self._kernel()
+        _kernel((self.weight, self.bias, scales), (*self._epilogue, *self._tokens), afresh=True)
         self.out_features, self.in_features = weight.shape
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         weight = self.weight
-        if (x.dtype, x.device, x.shape[-1:]) != (weight.dtype, weight.device, weight.shape[1:]):
-            raise InputError(
-                f"SparseLinear got {x.dtype} {list(x.shape)} on {x.device}.",
-                f"Give {weight.dtype} on {weight.device}, with a last axis of {self.in_features}.",
-            )
         if torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad):
             raise InputError("SparseLinear has no gradient.", "Call the model under torch.no_grad().")
-        kernel, x = self._kernel(), x.contiguous()
-        x = x.clone() if x.data_ptr() % _ALIGNMENT else x
-        y = x.new_empty(*x.shape[:-1], self.out_features)
-        # From torch's allocator, which keeps streams and CUDA graphs apart.
-        workspace = x.new_empty(kernel.workspace_bytes, dtype=torch.uint8)
-        with gpu.using(x.device):
-            kernel.run(x.data_ptr(), x.shape[:-1].numel(), y.data_ptr(), workspace.data_ptr(), gpu.stream())
-        return y
+        tensors = x, weight, self.bias, self.scales
+        if is_traced(x):
+            return torch.ops.sparsify.sparse_linear(*tensors, *self._epilogue, *self._tokens)
+        refuse_tangents("SparseLinear", *tensors)
+        return _run(*tensors, *self._epilogue, *self._tokens)
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_made": None}
 
-    def _kernel(self) -> Kernel:
-        """Made again after `to` or `load_state_dict`, which the compressed copy would not follow."""
-        tensors = self.weight, self.bias, self.scales
-        state = [(x.data_ptr(), x.dtype, x.is_inference() or x._version) for x in tensors if x is not None]
-        if self._made is None or self._made[0] != state:
-            self._made = state, make_kernel(*tensors, *self._epilogue, *self._tokens)
-        return self._made[1]
+def _result(x: torch.Tensor, weight: torch.Tensor, *_: Any) -> torch.Tensor:
+    return x.new_empty(*x.shape[:-1], weight.shape[0])
+
+
+def _run(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, scales: torch.Tensor | None, *settings: Any
+) -> torch.Tensor:
+    if (x.dtype, x.device, x.shape[-1:]) != (weight.dtype, weight.device, weight.shape[1:]):
+        raise InputError(
+            f"SparseLinear got {x.dtype} {list(x.shape)} on {x.device}.",
+            f"Give {weight.dtype} on {weight.device}, with a last axis of {weight.shape[-1]}.",
+        )
+    kernel, x = _kernel((weight, bias, scales), settings), x.contiguous()
+    x = x.clone() if x.data_ptr() % _ALIGNMENT else x
+    y = _result(x, weight)
+    # From torch's allocator, which keeps streams and CUDA graphs apart.
+    workspace = x.new_empty(kernel.workspace_bytes, dtype=torch.uint8)
+    with gpu.using(x.device):
+        kernel.run(x.data_ptr(), x.shape[:-1].numel(), y.data_ptr(), workspace.data_ptr(), gpu.stream())
+    return y
+
+
+define_operator(
+    "sparse_linear",
+    "(Tensor x, Tensor weight, Tensor? bias, Tensor? scales, int activation, float gelu_scale, int tokens, "
+    "int most_tokens) -> Tensor",
+    _run,
+    _result,
+)
+
+
+def _kernel(tensors: tuple[Any, ...], settings: tuple[Any, ...], afresh: bool = False) -> Kernel:
+    """Of a weight, a bias and scales. Made again after `to` or `load_state_dict`, which its copy would not follow."""
+    # An address alone may be that of a later tensor.
+    places = tuple(None if x is None else (weakref.ref(x.untyped_storage()), x.data_ptr(), x.shape) for x in tensors)
+    state = [(x.dtype, x.is_inference() or x._version) for x in tensors if x is not None]
+    made = _KERNELS.get(key := (places, settings))
+    if afresh or made is None or made[0] != state:
+        if made is None:
+            for storage in (x.untyped_storage() for x in tensors if x is not None):
+                weakref.finalize(storage, _KERNELS.pop, key, None).atexit = False
+        made = _KERNELS[key] = state, make_kernel(*tensors, *settings)
+    return made[1]
 
 
 def _parameter(tensor: torch.Tensor) -> torch.nn.Parameter:

@@ -6,9 +6,23 @@ import torch
 
 from sparsify.core.errors import InputError, require_choice
 from sparsify.native.interface import Entries
-from sparsify.ops.dispatch import TYPE_CODES, csr_tensor, entry_rows, library_for, require_floats, run_kernel
+from sparsify.ops.dispatch import (
+    TYPE_CODES,
+    csr_tensor,
+    define_operator,
+    entry_rows,
+    is_traced,
+    library_for,
+    refuse_tangents,
+    require_floats,
+    run_kernel,
+    takes_sparse_tensors,
+)
+
+Parts = tuple[torch.Tensor, torch.Tensor, torch.Tensor]  # the floats come first, as torch's opcheck needs
 
 
+@takes_sparse_tensors
 def sparse_relu(x: torch.Tensor, layout: str = "csr") -> torch.Tensor:
     """relu straight to a sparse tensor, without the dense result.
 
@@ -22,17 +36,22 @@ def sparse_relu(x: torch.Tensor, layout: str = "csr") -> torch.Tensor:
     Example:
         >>> active = sparsify.ops.sparse_relu(torch.randn(8, 1000) - 2)
     """
-    require_floats("sparse_relu", x)
     require_choice("layout", layout, ("csr", "coo"))
-    if not x.ndim or (layout == "csr" and x.ndim != 2):
-        raise InputError(f"sparse_relu got {x.ndim} axes.", "CSR needs a matrix, and COO one axis or more.")
+    _require_fit(x, layout == "csr")
+    refuse_tangents("sparse_relu", x)  # a sparse tensor cannot carry one
     return _SparseRelu.apply(x, layout == "csr")
+
+
+def _require_fit(x: torch.Tensor, as_csr: bool) -> None:
+    require_floats("sparse_relu", x)
+    if not x.ndim or (as_csr and x.ndim != 2):
+        raise InputError(f"sparse_relu got {x.ndim} axes.", "CSR needs a matrix, and COO one axis or more.")
 
 
 class _SparseRelu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, as_csr: bool) -> torch.Tensor:
-        starts, indices, values = torch.ops.sparsify.sparse_relu(x, as_csr)
+        values, starts, indices = (torch.ops.sparsify.sparse_relu if is_traced(x) else _run)(x, as_csr)
         ctx.save_for_backward(starts, indices)
         ctx.shape, ctx.as_csr = x.shape, as_csr
         if as_csr:
@@ -40,15 +59,33 @@ class _SparseRelu(torch.autograd.Function):
         return torch.sparse_coo_tensor(indices, values, x.shape, is_coalesced=True, check_invariants=False)
 
     @staticmethod
+    @takes_sparse_tensors
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        starts, indices = ctx.saved_tensors
-        places = (entry_rows(starts, indices.shape[1]), indices[0]) if ctx.as_csr else tuple(indices)
-        dense = gradient.to_dense()
+        places, dense = _places(ctx), gradient.to_dense()
         return dense.new_zeros(ctx.shape).index_put_(places, dense[places]), None
 
 
-def _run(x: torch.Tensor, as_csr: bool) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The row starts, the indices and the values. CSR's indices are the columns alone; COO has no starts."""
+class _SparseReluToParts(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, as_csr: bool) -> Parts:
+        values, starts, indices = torch.ops.sparsify.sparse_relu(x, as_csr)
+        ctx.save_for_backward(starts, indices)
+        ctx.shape, ctx.as_csr = x.shape, as_csr
+        return values, starts, indices
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor, *_: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradient.new_zeros(ctx.shape).index_put_(_places(ctx), gradient), None
+
+
+def _places(ctx: Any) -> tuple[torch.Tensor, ...]:
+    """Of the entries, along each axis."""
+    starts, indices = ctx.saved_tensors
+    return (entry_rows(starts, indices.shape[1]), indices[0]) if ctx.as_csr else indices.unbind()
+
+
+def _run(x: torch.Tensor, as_csr: bool) -> Parts:
+    """The values, the row starts and the indices. CSR's indices are the columns alone; COO has no starts."""
     x, kind = x.contiguous(), TYPE_CODES[x.dtype]
     rows, width = x.shape[:-1].numel(), x.shape[-1]
     words = -(-library_for(x).sparsify_sparse_relu_workspace_bytes(kind, x.numel()) // 8)
@@ -63,8 +100,24 @@ def _run(x: torch.Tensor, as_csr: bool) -> tuple[torch.Tensor, torch.Tensor, tor
     for axis in range(axes - 2, 0, -1) if count else ():  # the kernel sees the leading axes as one
         torch.remainder(indices[0], x.shape[axis], out=indices[axis])
         indices[0].floor_divide_(x.shape[axis])
-    return starts, indices, values
+    return values, starts, indices
 
 
-torch.library.define("sparsify::sparse_relu", "(Tensor x, bool as_csr) -> (Tensor, Tensor, Tensor)")
-torch.library.impl("sparsify::sparse_relu", ("cpu", "cuda"), _run)
+def _checked_run(x: torch.Tensor, as_csr: bool) -> Parts:
+    _require_fit(x, as_csr)
+    return _run(x, as_csr)
+
+
+def _result(x: torch.Tensor, as_csr: bool) -> Parts:
+    count = torch.library.get_ctx().new_dynamic_size()
+    starts = x.new_empty(x.shape[0] + 1 if as_csr else 0, dtype=torch.int64)
+    return x.new_empty(count), starts, starts.new_empty(1 if as_csr else x.ndim, count)
+
+
+define_operator(
+    "sparse_relu",
+    "(Tensor x, bool as_csr) -> (Tensor, Tensor, Tensor)",
+    _checked_run,
+    _result,
+    _SparseReluToParts.apply,
+)
