@@ -9,6 +9,7 @@ import onnx_graphsurgeon as gs
 from sparsify.core.layers import Skipped
 from sparsify.core.parity import Parity
 from sparsify.core.progress import step
+from sparsify.core.shapes import Shapes
 from sparsify.graph.editor import Editor, infer_all
 from sparsify.graph.nodes import all_nodes, node_name
 from sparsify.graph.probe import ProbeBatch, random_cases
@@ -23,7 +24,7 @@ class Change:
 
 
 class PassRunner:
-    def __init__(self, graph: gs.Graph, text: Sequence[ProbeBatch], tolerance: float | None) -> None:
+    def __init__(self, graph: gs.Graph, text: Sequence[ProbeBatch], tolerance: float | None, shapes: Shapes) -> None:
         self._graph, self._declared = graph, [output.shape for output in graph.outputs]
         self.changes: list[Change] = []
         self.declined: list[Skipped] = []
@@ -31,13 +32,13 @@ class PassRunner:
         _name_nodes(graph.cleanup().toposort())
         infer_all(graph)
         with step("Running the graph as it is"):
-            self.verifier = Verifier(graph, [*random_cases(graph), *text[:1]], tolerance)
+            self.verifier = Verifier(graph, [*random_cases(graph, shapes), *text[:1]], tolerance)
 
     def __call__(self, title: str, apply: Callable[..., None], *args: Any) -> int:
         """Returns the number of changes."""
         edit, opset = Editor(self._graph, self.verifier.shapes), self._graph.opset
         apply(edit, *args)
-        self.declined += [each for each in edit.declined if each not in self.declined]
+        self.declined = list(dict.fromkeys([*self.declined, *edit.declined]))
         if not edit.changed and opset == self._graph.opset:
             return 0
         with step(f"Checking the pass {title!r}"):

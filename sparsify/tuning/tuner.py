@@ -74,7 +74,7 @@ def tune(onnx: str | Path, output: str | Path, *, force: bool = False, **given: 
     """
     options = TuneOptions(**given)
     source, folder, backend = absolute(onnx), absolute(output), _timing_backend(options.backend)
-    job = prepare_job(backend, source, folder, options.for_build())
+    job = prepare_job(backend, source, folder, options.for_build(), to_rewrite=True)
     backend.build_command(job)  # refuses bad arguments before the first build
     holds_output(folder, "tune", job.graph.paths)  # whether it is this tuning is judged under the lock
     require_only_own(folder / ENGINE, BUILD_FILES)
