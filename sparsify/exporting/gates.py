@@ -49,7 +49,7 @@ def _require_same_linears(path: Path, reference: Reference) -> list[Linear]:
 
 
 def _require_parity(path: Path, reference: Reference, precision: Precision, tolerance: float) -> Parity:
-    """Finite everywhere, and equal to torch on every row that has a token."""
+    """Finite everywhere, and equal to torch wherever there is a token."""
     try:
         session = open_session(path, [precision])
         produced = [session.run(reference.outputs, batch.inputs) for batch in reference.batches]
@@ -65,7 +65,7 @@ def _require_parity(path: Path, reference: Reference, precision: Precision, tole
                 cause = f"The output {name} is not finite in torch."
                 raise GateError(cause, "Check the weights for NaN and infinities.")
             by_token = expected.shape[:2] == tokens.shape and (expected.ndim > 2 or name != "logits")
-            compared = tokens if precision.needs_data and by_token else tokens.any(1)  # padding is not calibrated for
+            compared = tokens if by_token else tokens.any(1)
             pairs.append(OutputPair(outputs[place], expected, compared))
         worst = max(worst, require_close(f"In {precision.name}, the output {name}", "torch's", pairs, tolerance, fix))
     return Parity(worst, tolerance, [batch.inputs["input_ids"].shape for batch in reference.batches])

@@ -25,7 +25,8 @@ class ProbeBatch:
     feeds: Feeds
     # Graphs differ in what they give for a row that is all padding. There, only finiteness is judged.
     comparable: bool = True
-    tokens: np.ndarray | None = None  # of real text: False at padding
+    tokens: np.ndarray | None = None  # False at padding
+    is_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def random_cases(graph: gs.Graph, given: Shapes | None = None) -> list[ProbeBatc
         for x in graph.inputs:
             shape = [static_dim(x, axis) or dim(x, axis) for axis in range(2 if x.shape is None else len(x.shape))]
             feeds[x.name] = _random(x, roles[x.name], shape, lengths, generator)
-        return ProbeBatch(feeds, all(lengths))
+        masks = (each != 0 for name, each in feeds.items() if roles[name].role == "attention_mask" and each.ndim == 2)
+        return ProbeBatch(feeds, all(lengths), next(masks, None))
 
     # Passes take an axis that is the same in every batch for a static one, so each that the graph lets grow does.
     doubled: list[object] = []

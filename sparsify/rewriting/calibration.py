@@ -43,5 +43,6 @@ def text_batches(
     pad_id, batches = tokenizer.pad_token_id or 0, []
     for batch in make_batches(features, _BATCH_TOKENS, pad_id, torch.device("cpu")):
         arrays = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
-        batches += [ProbeBatch(feeds, tokens=mask.astype(np.bool_)) for feeds, mask in inputs.feeds(arrays, pad_id)]
+        for feeds, mask in inputs.feeds(arrays, pad_id):
+            batches.append(ProbeBatch(feeds, tokens=mask.astype(np.bool_), is_text=True))
     return batches

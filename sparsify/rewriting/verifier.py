@@ -98,12 +98,12 @@ class Verifier:
 
     @property
     def _is_calibrated(self) -> bool:
-        """Then padding and random tokens may fall outside its ranges, and only the text is compared."""
-        has_text = any(batch.tokens is not None for batch in self._batches)
+        """Then random tokens may fall outside its ranges, and only the text is compared."""
+        has_text = any(batch.is_text for batch in self._batches)
         return has_text and any(each.needs_data for each in self._precisions)
 
     def _is_compared(self, batch: ProbeBatch) -> bool:
-        return batch.comparable and not (self._is_calibrated and batch.tokens is None)
+        return batch.comparable and (batch.is_text or not self._is_calibrated)
 
     def _error_since(self, before: ProbeResult, when: str) -> float:
         assert self._latest is not None
@@ -120,7 +120,8 @@ class Verifier:
                     raise GateError(f"{output} has another type.", OUR_FAULT)
                 # An index may flip between near ties when the precision changes.
                 compared: np.ndarray | bool = self._is_compared(batch) and (is_exact or old.dtype.kind == "f")
-                if self._is_calibrated and batch.tokens is not None and old.shape[:2] == batch.tokens.shape:
+                # Padding has no right value: in a sliding window, it may have nothing to attend to.
+                if batch.tokens is not None and old.shape[:2] == batch.tokens.shape:
                     compared = batch.tokens & compared
                 pairs.append(OutputPair(new, old, compared))
             worst = max(worst, require_close(output, "the earlier one", pairs, self._tolerance, fix))

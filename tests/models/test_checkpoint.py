@@ -124,12 +124,12 @@ def test_the_names_of_early_checkpoints_load(bert, tmp_path):
 @pytest.mark.parametrize("head", ["encoder", "classification", "token-classification", "question-answering"])
 def test_the_head_is_found_from_the_weights_alone(tmp_path, model_type, head):
     edit_config(save_tiny(tmp_path, model_type, head), architectures=None)
-    assert open_checkpoint(tmp_path).head == head
+    assert open_checkpoint(tmp_path).head.head == head
 
 
 def test_a_config_that_names_an_absent_lm_head_is_an_encoder(tmp_path):
     edit_config(save_tiny(tmp_path, "mpnet"), architectures=["MPNetForMaskedLM"])
-    assert open_checkpoint(tmp_path).head == "encoder"
+    assert open_checkpoint(tmp_path).head.head == "encoder"
 
 
 REMOTE_CODE = """

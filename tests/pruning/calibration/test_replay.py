@@ -160,7 +160,7 @@ def test_one_more_family_is_a_row(tmp_path, texts, other_texts, monkeypatch):
     monkeypatch.setitem(FAMILIES, "modernbert", row)
     dense = save_tiny(tmp_path / "dense", "modernbert", "token-classification", **MODELS["modernbert"][0])
     pruned = [sparsify.prune(dense, tmp_path / method, method=method, data=texts).output for method in ("best", "asp")]
-    graph = sparsify.export(pruned[0], tmp_path / "model.onnx", precision="fp32").output
+    graph = sparsify.export(pruned[0], tmp_path / "model.onnx").output
     ours, magnitude = (sparsify.evaluate(each, other_texts, baseline=dense).drift["kl"] for each in (graph, pruned[1]))
     assert ours < 0.5 * magnitude
     rows = sparsify.report(sparsify.build(graph, tmp_path / "engine").output).layers

@@ -79,7 +79,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(dense, texts, tmp_path, mo
     assert not (tmp_path / "out").exists()
     assert recovered(dense, tmp_path / "out", texts, **options, seed=1).recovery.resumed_at == 0
 
-    monkeypatch.setattr("sparsify.pruning.checkpoint_pruning.prune_one_shot", None)
+    monkeypatch.setattr("sparsify.pruning.checkpoint_pruning.prune_one_shot", lambda *_: pytest.fail("Pruned again"))
     resumed = recovered(dense, tmp_path / "out", texts, **options, force=True)
     assert (resumed.recovery.resumed_at, resumed.recovery.kept) == (7, True)
     assert (resumed.sensitivity, resumed.permutation) == (unbroken.sensitivity, unbroken.permutation)
