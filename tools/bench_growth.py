@@ -1,6 +1,8 @@
 """Runs each job at its usual size and at ten times that. Exits 1 if a cost grows by more than its limit."""
 
 import argparse
+import json
+import random
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +12,8 @@ import growth_graphs as graphs
 from measure import installed, measure, median
 
 FACTOR = 10
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+WORDS = ("engine", "river", "tall", "the", "of", "measure", "quietly", "stone", "and", "winter")
 Arguments = Callable[[int, Path], list[str | Path]]
 
 
@@ -24,7 +28,7 @@ class Job:
 
 def on_graph(command: str, shape: Callable[[graphs.Sketch], graphs.Step], *options: str) -> Job:
     def arguments(nodes: int, folder: Path) -> list[str | Path]:
-        output = [] if command == "check" else ["-o", folder / "out.onnx", "--force"]
+        output: list[str | Path] = [] if command == "check" else ["-o", folder / "out.onnx", "--force"]
         return [command, graphs.save_graph(shape, nodes, folder / "in.onnx"), *output, *options]
 
     return Job(arguments)
@@ -34,7 +38,19 @@ def rewrite(shape: Callable[[graphs.Sketch], graphs.Step], *options: str, tensor
     return on_graph("rewrite", shape, "--tensorrt", tensorrt, *options)
 
 
+def eval_of_long_pairs(words: int, folder: Path) -> list[str | Path]:
+    """The same tokens are kept, however long the texts are."""
+    generator = random.Random(0)
+    rows = (
+        {key: " ".join(generator.choices(WORDS, k=words)) for key in ("text", "text_pair")} | {"score": row}
+        for row in range(200)
+    )
+    (folder / "pairs.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return ["eval", RERANKER, "--data", folder / "pairs.jsonl", "--max-length", "128"]
+
+
 JOBS = {
+    "eval-long-pairs": Job(eval_of_long_pairs, size=1000, unit="words", cost="peak_mb", most_growth=1.5),
     "rewrite-chain": rewrite(graphs.chain),
     "rewrite-chain-split-mlp": rewrite(graphs.chain, "--split-mlp"),
     "rewrite-shared-weights": rewrite(graphs.shared_weights),

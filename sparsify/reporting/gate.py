@@ -13,6 +13,8 @@ def gate_failures(required: float, rows: list[RowFacts], sources: Sources) -> li
     """Each reason why the gate fails, as a sentence."""
     evidence, sparse = sources.evidence, sum(row.verdict == "sparse" for row in rows)
     fatal = [each.of_the_build(evidence.build) for each in REASONS if each.is_fatal and each.of_build(evidence.build)]
+    if not required:  # no flaw in the evidence could take a share below zero
+        return fatal
     failures = [*fatal, *evidence.flaws, *contradictions(rows, sources)]
     if not evidence.build.failure:
         failures += _gaps(rows, sources)

@@ -29,10 +29,6 @@ def one_text_many_times():
     return pyarrow.DictionaryArray.from_arrays(pyarrow.array([0] * 50_000), ["a" * 1_000_000])
 
 
-def gzip_bomb(path):
-    path.write_bytes(gzip.compress(b"a" * (1 << 20)) * 2000)
-
-
 def text_of(content):
     return lambda path: path.write_text(content())
 
@@ -47,10 +43,15 @@ BOMBS = {
     "A list in the data is longer": text_of(lambda: f"tokens\n{'[' * 2_000_000}\n"),
     "2,000,000 rows": parquet_of(lambda: pyarrow.nulls(MOST_ROWS + 1)),
     "when it is unpacked": parquet_of(one_text_many_times),
-    "536,870,912 bytes": gzip_bomb,
     "Git LFS pointer": text_of(lambda: LFS_POINTER),
     "web page": text_of(lambda: "<!DOCTYPE html>\n<html>Sign in</html>"),
 }
+
+
+def test_a_gzip_file_is_unpacked_no_further_than_the_limit(tmp_path):
+    (tmp_path / "data").write_bytes(gzip.compress(b"a" * (1 << 20)) * 4000)
+    with spare_memory(2 * MOST_BYTES >> 20), pytest.raises(InputError, match=f"{MOST_BYTES:,} bytes"):
+        read_examples(tmp_path / "data", Columns())
 
 
 @pytest.mark.parametrize("cause", BOMBS)

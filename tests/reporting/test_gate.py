@@ -130,3 +130,8 @@ def test_a_runs_gate_is_the_same(cli, dense_bert, trtexec_double):
     trtexec_double.write_text(trtexec_double.read_text().replace("exec ", "") + 'echo "[I] Compute Capability: 7.5"\n')
     outcome = cli("run", "recipe.yaml", "-o", "odd")
     assert (outcome.code, "FAILED: Layers run sparse, though" in outcome.out) == (3, True)
+
+
+def test_a_share_of_zero_asks_only_for_an_engine_that_is_not_broken():
+    assert sparsify.report([layers(), graph(weight=dense_weight)], require_sparse=0).ok
+    assert not sparsify.report([log(ending="FAILED")], require_sparse=0).ok

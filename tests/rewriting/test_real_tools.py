@@ -46,10 +46,10 @@ def test_an_optimised_graph_builds_after_a_rewrite_with_attention_fused(plain, t
     assert {row.name for row in report.layers if row.is_2_4 and row.verdict == "undecided"} == names
 
 
-def test_rtx_refuses_the_fused_graph_before(cli, plain, tmp_path):
+def test_build_refuses_the_fused_graph_before(cli, plain, tmp_path):
     fused = optimised(plain["bert"], "attention", tmp_path / "fused.onnx", heads=2, width=HIDDEN)
     outcome = cli("build", fused, "-o", tmp_path / "engine")
-    assert (outcome.code, "sparsify rewrite" in outcome.err) == (1, True)
+    assert (outcome.code, "sparsify rewrite" in outcome.err) == (2, True)
 
 
 def test_sdpa_as_the_script_exporter_spells_it(tmp_path):

@@ -9,7 +9,7 @@ from sparsify.graph.nodes import all_nodes
 
 def broken_tensors(graph: gs.Graph) -> list[str]:
     """The names of those with NaN, or with infinities where they have no use."""
-    stored = {}
+    stored: dict[str, gs.Constant] = {}
     for node in all_nodes(graph):
         stored |= {each.name: each for each in node.inputs if isinstance(each, gs.Constant)}
         stored |= {

@@ -80,7 +80,8 @@ def test_the_users_precision_flags_are_not_undone_by_strong_typing(matmul, tmp_p
 
 def test_tensorrt_8_gets_its_token_ids_as_int32(bert_onnx, tmp_path, monkeypatch):
     monkeypatch.setenv("DOUBLE_VERSION", "8601")
-    assert sparsify.build(bert_onnx, tmp_path / "engine", backend="trtexec", batch=8, seq=24).parity.error < 5e-3
+    graph = sparsify.rewrite(bert_onnx, tmp_path / "8.6.onnx", tensorrt="8.6").output
+    assert sparsify.build(graph, tmp_path / "engine", backend="trtexec", batch=8, seq=24).parity.error < 5e-3
 
 
 def test_the_users_arguments_replace_ours(cli, matmul, tmp_path):
