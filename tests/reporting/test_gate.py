@@ -133,5 +133,5 @@ def test_a_runs_gate_is_the_same(cli, dense_bert, trtexec_double):
 
 
 def test_a_share_of_zero_asks_only_for_an_engine_that_is_not_broken():
-    assert sparsify.report([layers(), graph(weight=dense_weight)], require_sparse=0).ok
-    assert not sparsify.report([log(ending="FAILED")], require_sparse=0).ok
+    assert sparsify.report(layers(), graph(weight=dense_weight), require_sparse=0).ok
+    assert not sparsify.report(log(ending="FAILED"), require_sparse=0).ok
