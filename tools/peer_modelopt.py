@@ -11,7 +11,7 @@ import torch
 
 from sparsify.data.encoding import text_encoder
 from sparsify.models.checkpoint import open_checkpoint
-from sparsify.models.loading import input_names, load_model, max_sequence, task_of
+from sparsify.models.loading import input_limits, input_names, load_model, task_of
 from sparsify.models.saving import save_copy
 from sparsify.models.tokenizer import load_tokenizer
 from sparsify.pruning.calibration.corpus import make_corpus
@@ -23,7 +23,7 @@ def main(source: str, data: str, output: str) -> None:
     model = load_model(checkpoint)
     tokenizer = load_tokenizer(checkpoint.folder)
     task = task_of(checkpoint, model)
-    encoder = text_encoder(tokenizer, task.layout, max_sequence(checkpoint, model), None)
+    encoder = text_encoder(tokenizer, task.layout, input_limits(checkpoint, model).positions, None)
     embeddings = model.get_input_embeddings().weight
     options = PruneOptions(method="sparsegpt", data=data)
     corpus = make_corpus(options.read_examples(), task, encoder, options, embeddings)

@@ -9,9 +9,8 @@ from sparsify.core.finite import NOT_FINITE, is_finite
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import Result
 from sparsify.core.options import takes
-from sparsify.core.outputs import absolute
 from sparsify.core.pattern import judge
-from sparsify.models.source import is_onnx
+from sparsify.models.source import is_onnx, locate_onnx
 from sparsify.reporting.sparse_layers import read_selection
 
 
@@ -43,7 +42,7 @@ def check(model: str | Path, **given: Any) -> CheckResult:
         from sparsify.graph.analysis.linears import find_linears
         from sparsify.graph.files.onnx_file import OnnxFile
 
-        graph = OnnxFile(absolute(model)).graph
+        graph = OnnxFile(locate_onnx(model, options.revision)).graph
         (linears, skipped), not_finite = find_linears(graph), broken_tensors(graph)
     else:
         (linears, not_finite), skipped = _read_checkpoint(model, options), []
@@ -62,11 +61,11 @@ def check(model: str | Path, **given: Any) -> CheckResult:
 
 def _read_checkpoint(model: str | Path, options: CheckOptions) -> tuple[list[Linear], list[str]]:
     """Its Linears, and the names of its tensors that are not finite."""
-    from sparsify.models.checkpoint import open_checkpoint, role_of
+    from sparsify.models.checkpoint import open_checkpoint
 
     checkpoint = open_checkpoint(model, options.revision, options.config)
     linears = []
     for name in checkpoint.matrices:
         weight = checkpoint.array(f"{name}.weight")
-        linears.append(Linear(name, role_of(name), weight.shape, weight.dtype.name, *judge(weight, 1, 0)))
+        linears.append(Linear(name, checkpoint.role_of(name), weight.shape, weight.dtype.name, *judge(weight, 1, 0)))
     return linears, [name for name in checkpoint.keys if not is_finite(checkpoint.array(name))]

@@ -2,15 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from sparsify.data.encoding import Feature
+from sparsify.data.examples import Example
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One sequence. A long context gives several, and so does a pair for an embedding model."""
+
+    example: Example
+    ids: list[int]
+    types: list[int]
+    special: list[int]
+    hidden_ids: dict[int, int]  # for a masked LM: the true id at each masked position
+    encoding: Any  # the tokenizer's, with offsets and word ids
+
+    @property
+    def tokens(self) -> int:
+        return len(self.ids)
 
 
 @dataclass(frozen=True)
 class Batch:
-    features: list[Feature]
+    """Pictures have no padding, so their three masks have no columns."""
+
+    features: list[Any]  # a Feature for each text, or a View for each picture
     inputs: dict[str, torch.Tensor]
     real: torch.Tensor  # False at padding
     special: torch.Tensor  # True at padding too
@@ -18,14 +37,24 @@ class Batch:
 
     def rows(self, activations: torch.Tensor) -> torch.Tensor:
         """A row for each token that is not padding."""
-        return activations[self.real]
+        return token_rows(activations, self.real)
 
     def inputs_for(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
         return {name: self.inputs[name] for name in names}
 
 
-def count_tokens(features: Sequence[Feature]) -> int:
-    return sum(len(feature.ids) for feature in features)
+def token_rows(activations: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+    """Where the activations are not laid out as the batch is, as in windows or patches, every row counts."""
+    if activations.shape[:-1] == real.shape:
+        return activations[real]
+    if activations.shape[:-1] == real.T.shape:
+        return activations[real.T]
+    rows = activations.reshape(-1, activations.shape[-1])
+    return rows[real.flatten()] if len(rows) == real.numel() else rows
+
+
+def count_tokens(features: Sequence[Any]) -> int:
+    return sum(feature.tokens for feature in features)
 
 
 def make_batches(features: Sequence[Feature], tokens: int, pad_id: int, device: torch.device) -> list[Batch]:

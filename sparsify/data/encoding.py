@@ -6,26 +6,18 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import torch
+
 from sparsify.core.errors import InputError, first_line
 from sparsify.core.progress import log
+from sparsify.data.batches import Batch, Feature, make_batches
 from sparsify.data.examples import Example
 from sparsify.data.layout import TextLayout
 from sparsify.data.quiet import quiet_transformers
 
 _WINDOW_OVERLAP = 128  # tokens, as is usual for SQuAD
 _CHUNK = 256
-
-
-@dataclass(frozen=True)
-class Feature:
-    """One sequence. A long context gives several, and so does a pair for an embedding model."""
-
-    example: Example
-    ids: list[int]
-    types: list[int]
-    special: list[int]
-    hidden_ids: dict[int, int]  # for a masked LM: the true id at each masked position
-    encoding: Any  # the tokenizer's, with offsets and word ids
+_LONGEST_BY_DEFAULT = 8192  # attention's memory grows with the square
 
 
 @dataclass(frozen=True)
@@ -35,6 +27,7 @@ class TextEncoder:
     max_length: int
     vocabulary: int | None
     token_types: int
+    pad_id: int = 0
 
     def encode(self, examples: Iterable[Example], token_budget: int | None = None) -> list[Feature]:
         """Stops after the example that reaches the budget."""
@@ -61,6 +54,9 @@ class TextEncoder:
                 "Name the model's own tokenizer with --tokenizer.",
             )
         return features
+
+    def batches(self, features: Sequence[Feature], tokens: int, device: torch.device) -> list[Batch]:
+        return make_batches(features, tokens, self.pad_id, device)
 
     def _has_windows(self, example: Example) -> bool:
         return self.layout.pairs == "windows" and example.pair is not None
@@ -134,6 +130,7 @@ def text_encoder(
     vocabulary: int | None,
     token_types: int = 2,
     max_length: int | None = None,
+    pad_id: int | None = None,
 ) -> TextEncoder:
     if max_length is not None and not 16 <= max_length <= positions:
         raise InputError(f"--max-length cannot be {max_length}.", f"Give a length from 16 to {positions}.")
@@ -141,5 +138,6 @@ def text_encoder(
         raise InputError("The tokenizer gives no offsets.", "Name one with a tokenizer.json with --tokenizer.")
     if layout.masked_share and tokenizer.mask_token_id is None:
         raise InputError("The tokenizer of this masked LM has no mask token.", "Name its own with --tokenizer.")
-    usual = layout.usual_length or positions
-    return TextEncoder(tokenizer, layout, max_length or min(usual, positions), vocabulary, token_types)
+    usual = min(layout.usual_length or positions, positions, _LONGEST_BY_DEFAULT)
+    pad_id = tokenizer.pad_token_id or 0 if pad_id is None else pad_id
+    return TextEncoder(tokenizer, layout, max_length or usual, vocabulary, token_types, pad_id)

@@ -14,10 +14,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from sparsify.core.digests import digest, digest_text
 from sparsify.core.errors import InputError, name_some, suggestion
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import log
 from sparsify.data.delimited import column_key
+from sparsify.data.pictures import files_under, list_pictures
 from sparsify.data.records import WORD_LISTS
 from sparsify.data.tables import Row, read_rows
 
@@ -62,14 +64,29 @@ class Example:
     pair: str | None
     label: Any
     cut_from: int | None = None  # the row of the passage, where this is a piece of one
+    picture: Path | None = None  # then `text` is its name
+
+    @property
+    def place(self) -> str:
+        """For a message."""
+        return f"The picture {self.text}" if self.picture else f"Row {self.row}"
 
 
 def data_path(data: str | Path) -> Path:
     return Path(__file__).with_name("builtin.jsonl") if data == BUILTIN else absolute(data)
 
 
+def data_digest(data: str | Path) -> str | None:
+    if not (path := data_path(data)).is_dir():
+        return digest([path])
+    files = files_under(path)
+    return digest_text(repr([digest(files), *(str(file.relative_to(path)) for file in files)]))
+
+
 def read_examples(data: str | Path, columns: Columns) -> list[Example]:
     path = data_path(data)
+    if path.is_dir():
+        return [_picture(row, each, path) for row, each in enumerate(list_pictures(path), 1)]
     given = [column_key(name) for name in astuple(columns) if name is not None]
     known = {*given, *_TEXTS, *_LABELS, *(name for pair in _PAIRS for name in pair)}
     key_of = cache(column_key)  # so that rows share their keys, however long
@@ -95,6 +112,11 @@ def read_examples(data: str | Path, columns: Columns) -> list[Example]:
     if incomplete:
         log.warning("Rows of %s that lack a text are left out: %s.", path.name, name_some(incomplete))
     return examples
+
+
+def _picture(row: int, path: Path, folder: Path) -> Example:
+    label = None if path.parent == folder else path.parent.name
+    return Example(row, str(path.relative_to(folder)), None, label, picture=path)
 
 
 def as_single_texts(examples: Sequence[Example]) -> list[Example]:

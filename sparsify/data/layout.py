@@ -1,7 +1,27 @@
-"""How a task wants its texts made into sequences."""
+"""What a model takes, and how its task wants texts made into sequences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from sparsify.core.errors import InputError
+from sparsify.data.examples import Example
+
+PIXELS = "pixel_values"
+
+
+@dataclass(frozen=True)
+class InputLimits:
+    positions: int = 0
+    vocabulary: int | None = None
+    token_types: int = 1
+    channels: int = 0  # of its pictures, if that is what it takes
+
+    def require_kind(self, examples: Sequence[Example]) -> None:
+        if self.channels and not examples[0].picture:
+            raise InputError("The model takes pictures, and the data is text.", "Give a folder of pictures.")
+        if examples[0].picture and not self.channels:
+            raise InputError("The model takes text, and the data is a folder of pictures.", "Give a file of texts.")
 
 
 @dataclass(frozen=True)

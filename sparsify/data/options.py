@@ -6,7 +6,7 @@ from typing import Any
 from sparsify.core.options import Options, option, positive, text
 from sparsify.data.examples import Columns, Example, read_examples
 
-FORMATS = "Text, CSV, TSV, JSON, JSON Lines or Parquet; or `builtin`."
+FORMATS = "Text, CSV, TSV, JSON, JSON Lines or Parquet; a folder of pictures; or `builtin`."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,9 +48,8 @@ def read_rows(path: Path, known_columns: Collection[str]) -> list[Row]:
 
 
 def read_bytes(path: Path) -> bytes:
-    if path.is_dir() or not path.exists():
-        problem = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"The data file {path} {problem}.", f"{_FORMATS} `builtin` names the built-in text.")
+    if not path.exists():
+        raise InputError(f"The data file {path} does not exist.", f"{_FORMATS} `builtin` names the built-in text.")
     if path.is_file():
         require_readable(path, MOST_BYTES, TAKE_A_SAMPLE)
     content = io.BytesIO()

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from sparsify.data.batches import token_rows
 from sparsify.models.samples import Samples
 from sparsify.models.tasks import Task
 
@@ -26,10 +27,10 @@ class Snapshot:
 
 def take_snapshot(model: Any, head: type[Task], samples: Samples) -> Snapshot:
     """Run the model, and keep only what drift needs. Padding is left out."""
-    batch = samples.batch(samples.rows)
-    real = batch["attention_mask"].bool()
+    batch = samples.batches[0]
+    real = batch.get("attention_mask", torch.zeros(0, 0)).bool()
     hidden: list[torch.Tensor] = []
-    hook = model.base_model.register_forward_hook(lambda _module, _inputs, out: hidden.append(out[0][real]))
+    hook = model.base_model.register_forward_hook(lambda _model, _args, out: hidden.append(token_rows(out[0], real)))
     with hook, torch.no_grad():
         outputs = model(**batch)
     return Snapshot(hidden[0], head.top_choices(outputs, real))

@@ -12,7 +12,7 @@ from sparsify.core.progress import log
 from sparsify.data.examples import draw
 from sparsify.evaluation.options import EvalOptions
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
-from sparsify.models.source import find_tokenizers, is_onnx
+from sparsify.models.source import find_tokenizers, is_onnx, locate_onnx
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,6 @@ def _open(source: str | Path | Checkpoint, config: str | Path | None) -> Checkpo
         return source
     if not is_onnx(source):
         return open_checkpoint(source, config_file=config if absolute(source).is_file() else None)
-    if not absolute(source).is_file():
+    if not (path := locate_onnx(source)).is_file():
         raise InputError(f"{source} does not exist.", "Give an ONNX file; `sparsify export` makes one.")
-    return absolute(source)
+    return path

@@ -1,7 +1,7 @@
 """A checkpoint or an ONNX file, as something that gives transformers' outputs for a batch."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,29 +11,25 @@ from sparsify.core.errors import InputError, SparsifyError, first_line, name_som
 from sparsify.core.precision import precisions_of
 from sparsify.core.progress import log
 from sparsify.data.batches import Batch
-from sparsify.graph.analysis.inputs import TextInputs
+from sparsify.data.layout import InputLimits
+from sparsify.graph.analysis.inputs import graph_inputs
 from sparsify.graph.analysis.linears import find_linears
 from sparsify.graph.files.onnx_file import OnnxFile
 from sparsify.graph.runtime import open_session
 from sparsify.models.checkpoint import Checkpoint
 from sparsify.models.files import config_in
-from sparsify.models.loading import input_names, load_model, max_sequence, task_of
+from sparsify.models.loading import input_limits, input_names, load_model, task_of
 from sparsify.models.tasks import Task, head_of_graph, read_task
 from sparsify.models.tasks.labels import label_key, label_names
+from sparsify.models.tokenizer import load_tokenizer
 
 _OWN_BASELINE = "Give the model that it was pruned from as the baseline."
-
-
-@dataclass(frozen=True)
-class InputLimits:
-    positions: int
-    vocabulary: int | None
-    token_types: int
 
 
 class Subject(ABC):
     task: Task
     limits: InputLimits
+    pad_id = 0  # for a graph that pads to its fixed shape
     label_order: list[int] | None = None  # the place in its own logits of each of the task's labels
 
     def __call__(self, batch: Batch) -> dict[str, torch.Tensor]:
@@ -46,22 +42,22 @@ class Subject(ABC):
 
 class CheckpointSubject(Subject):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, trust_remote_code: bool) -> None:
-        self._model = model = load_model(checkpoint, trust_remote_code).to(device)
+        self._model = model = load_model(checkpoint, trust_remote_code, fused_attention=True).to(device)
         self._names = input_names(checkpoint, model)
         self.task = task_of(checkpoint, model)
-        vocabulary, types = model.get_input_embeddings().num_embeddings, getattr(model.config, "type_vocab_size", 1)
-        self.limits = InputLimits(max_sequence(checkpoint, model), vocabulary, types)
+        self.limits = input_limits(checkpoint, model)
 
     def _run(self, batch: Batch) -> dict[str, torch.Tensor]:
         return dict(self._model(**batch.inputs_for(self._names)))
 
 
 class OnnxSubject(Subject):
-    def __init__(self, path: Path, folder: Path, vocabulary: int, pad_id: int) -> None:
+    def __init__(self, path: Path, folder: Path, trust_remote_code: bool) -> None:
         """`folder` is the tokenizer's. Its config, if it has one, names the labels and the pooling."""
-        self._path, self._pad_id = path, pad_id
+        self._path = path
         file = OnnxFile(path)
-        self._inputs, positions = TextInputs(file.graph), file.max_sequence
+        self._inputs = graph_inputs(file.graph, file.max_sequence)
+        self.limits, pictures = self._inputs.limits, bool(self._inputs.limits.channels)
         precisions = precisions_of({linear.dtype for linear in find_linears(file.graph)[0]})
         del file
         for name in (each.name for each in precisions if not each.runs_on_cpu):
@@ -71,6 +67,7 @@ class OnnxSubject(Subject):
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"ONNX Runtime cannot load {path} ({first_line(error)}).", "Export it again.") from error
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        vocabulary = 0 if pictures else load_tokenizer(folder, trust_remote_code).vocab_size
         if (found := head_of_graph(shapes, vocabulary)) is None:
             raise InputError(
                 f"The outputs of {path} ({', '.join(shapes)}) do not tell its task.",
@@ -78,12 +75,11 @@ class OnnxSubject(Subject):
             )
         head, self._outputs = found
         label_count = shapes["logits"][-1] if "logits" in self._outputs else 0
-        self.task = read_task(head, folder, config_in(folder), label_count)
-        self.limits = InputLimits(self._inputs.longest(positions), self._inputs.vocabulary, self._inputs.token_types)
+        self.task = read_task(head, folder, config_in(folder), label_count, pictures)
 
     def _run(self, batch: Batch) -> dict[str, torch.Tensor]:
         rows, width = batch.real.shape
-        runs = self._inputs.feeds({name: x.cpu().numpy() for name, x in batch.inputs.items()}, self._pad_id)
+        runs = self._inputs.feeds({name: x.cpu().numpy() for name, x in batch.inputs.items()}, self.pad_id)
         try:
             parts = [self._session.run(list(self._outputs.values()), feeds) for feeds, _ in runs]
         except Exception as error:

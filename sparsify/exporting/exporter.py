@@ -55,12 +55,12 @@ def export(
             from sparsify.exporting.tracing import add_predictions, trace
             from sparsify.models.loading import load_model, task_of
             from sparsify.models.samples import load_samples
-            from sparsify.rewriting.calibration import text_batches
+            from sparsify.rewriting.calibration import graph_data
 
             network = load_model(checkpoint, trust_remote_code)
             # Reading the task can refuse a pooling mode, which a plain export does not use.
             task = task_of(checkpoint, network) if options.argmax or writer.examples else None
-            samples = load_samples(checkpoint, network, trust_remote_code)
+            samples = load_samples(checkpoint, network, trust_remote_code, writer.examples)
             reference = record_reference(network, samples)
         if options.argmax and task and not task.chooses_by_argmax:
             fix = "It needs a head that chooses one label or token: classification, token or masked LM."
@@ -77,9 +77,10 @@ def export(
             add_predictions(graph)
         text = []
         if writer.examples:
-            tokenizer = checkpoint.tokenizer_folder
-            text = text_batches(graph, writer.examples, options, tokenizer, samples.longest, task, trust_remote_code)
-        written = writer.write(graph, text, {MAX_SEQUENCE_KEY: str(samples.longest)}, modules={})
+            tokenizer, longest = checkpoint.tokenizer_folder, samples.longest
+            text = graph_data(graph, writer.examples, options, tokenizer, longest, task, trust_remote_code).batches
+        metadata = {MAX_SEQUENCE_KEY: str(samples.longest)} if samples.longest else {}
+        written = writer.write(graph, text, metadata, modules={})
         inputs, outputs = samples.names, [each.name for each in graph.outputs]
         del graph
         gc.collect()  # the gates load the weights again

@@ -60,12 +60,15 @@ def _require_parity(path: Path, reference: Reference, precision: Precision, tole
     for place, name in enumerate(reference.outputs):
         pairs = []
         for batch, outputs in zip(reference.batches, produced, strict=True):
-            expected, tokens = batch.outputs[name], batch.inputs["attention_mask"] != 0
+            expected, mask = batch.outputs[name], batch.inputs.get("attention_mask")
             if not np.isfinite(expected).all():
                 cause = f"The output {name} is not finite in torch."
                 raise GateError(cause, "Check the weights for NaN and infinities.")
-            by_token = expected.shape[:2] == tokens.shape and (expected.ndim > 2 or name != "logits")
-            compared = tokens if by_token else tokens.any(1)
-            pairs.append(OutputPair(outputs[place], expected, compared))
+            pairs.append(OutputPair(outputs[place], expected, mask is None or _compared(name, expected, mask != 0)))
         worst = max(worst, require_close(f"In {precision.name}, the output {name}", "torch's", pairs, tolerance, fix))
-    return Parity(worst, tolerance, [batch.inputs["input_ids"].shape for batch in reference.batches])
+    return Parity(worst, tolerance, [next(iter(batch.inputs.values())).shape for batch in reference.batches])
+
+
+def _compared(name: str, output: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    by_token = output.shape[:2] == tokens.shape and (output.ndim > 2 or name != "logits")
+    return tokens if by_token else np.any(tokens, axis=1)

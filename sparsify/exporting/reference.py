@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,6 @@ import torch
 
 from sparsify.core.pattern import judge
 from sparsify.models.samples import Samples
-
-# Past 128 tokens, where MPNet's relative positions reach their last bucket.
-_LONG_ROW = 150
 
 
 @dataclass(frozen=True)
@@ -34,13 +30,6 @@ class Reference:
 
 
 def record_reference(model: Any, samples: Samples) -> Reference:
-    rows = samples.rows
-    long_row = list(islice(cycle(token for row in rows for token in row), _LONG_ROW))
-    inputs = [
-        samples.batch(rows),
-        samples.batch([long_row, rows[0], []], two_segments=True),  # the last row is all padding
-        samples.batch([rows[1][:5]]),
-    ]
     peaks: dict[str, float] = {}
 
     def note_peak(name: str, _module: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
@@ -51,7 +40,7 @@ def record_reference(model: Any, samples: Samples) -> Reference:
         for name, module in model.named_modules():
             if isinstance(module, torch.nn.Linear | torch.nn.LayerNorm):
                 hooks.enter_context(module.register_forward_hook(partial(note_peak, name)))
-        batches = [ReferenceBatch(_arrays(each), _arrays(model(**each))) for each in inputs]
+        batches = [ReferenceBatch(_arrays(each), _arrays(model(**each))) for each in samples.batches]
     is_2_4 = {
         name: judge(module.weight.numpy(), reduction_axis=1, output_axis=0)[0]
         for name, module in model.named_modules()
@@ -60,5 +49,5 @@ def record_reference(model: Any, samples: Samples) -> Reference:
     return Reference(batches, is_2_4, peaks)
 
 
-def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy() for name, tensor in tensors.items()}
+def _arrays(tensors: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: each.numpy() for name, each in tensors.items() if torch.is_tensor(each)}

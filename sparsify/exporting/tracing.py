@@ -24,26 +24,30 @@ _WRAPPER_PREFIX = "wrapped."
 
 
 class _Wrapper(torch.nn.Module):
-    def __init__(self, model: Any, names: list[str], additive_mask: bool) -> None:
+    def __init__(self, model: Any, names: list[str], outputs: list[str], additive_mask: bool) -> None:
         super().__init__()
         self.wrapped = model
-        self.names = names
+        self.names, self.outputs = names, outputs
         self.additive_mask = additive_mask
 
     def forward(self, tensors: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        # Pictures stay in fp32 up to the graph's first node, so its inputs are the same in every precision.
+        tensors = [each.to(self.wrapped.dtype) if each.is_floating_point() else each for each in tensors]
         inputs = dict(zip(self.names, tensors, strict=True))
         if self.additive_mask:
             # transformers takes a 4-D mask as it is. Its own would be batch x sequence x sequence.
             padding = inputs["attention_mask"][:, None, None, :] == 0
             inputs["attention_mask"] = padding.to(self.wrapped.dtype) * MASKED
-        return tuple(self.wrapped(**inputs).values())
+        results = self.wrapped(**inputs)
+        return tuple(results[name] for name in self.outputs)
 
 
 def trace(model: Any, samples: Samples, outputs: list[str], floats: Precision, additive_mask: bool) -> gs.Graph:
     """Convert `model` to `floats` in place, and return its graph, named after its modules."""
-    wrapper = _Wrapper(model.to(getattr(torch, floats.dtype)), samples.names, additive_mask).eval()
-    example = samples.batch([samples.rows[0][:4], samples.rows[1][:3]])
-    axes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("sequence", max=samples.longest)}
+    wrapper = _Wrapper(model.to(getattr(torch, floats.dtype)), samples.names, outputs, additive_mask).eval()
+    example, axes = samples.to_trace, {0: torch.export.Dim("batch")}
+    if samples.longest:
+        axes[1] = torch.export.Dim("sequence", max=samples.longest)
     try:
         with _quiet_exporter():
             program = torch.onnx.export(

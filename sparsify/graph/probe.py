@@ -26,7 +26,7 @@ class ProbeBatch:
     # Graphs differ in what they give for a row that is all padding. There, only finiteness is judged.
     comparable: bool = True
     tokens: np.ndarray | None = None  # False at padding
-    is_text: bool = False
+    is_data: bool = False  # the user's, and not random
 
 
 @dataclass(frozen=True)

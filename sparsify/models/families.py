@@ -1,11 +1,11 @@
 """The families of models that sparsify knows, one row each.
 
 A row says where things are. It never says what a block computes: calibration learns that from the model's own forward
-pass.
+pass. A model type with no row gets one from its structure, in `outline.py`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sparsify.core.errors import InputError
@@ -18,14 +18,24 @@ ChannelSet = Literal["values", "mlp", "residual"]
 class Family:
     class_prefix: str  # of transformers' classes
     base: str  # the attribute under which a model with a head holds the encoder
-    blocks: str  # the list of blocks, inside the encoder
-    linears: Mapping[str, LinearRole]  # by their names inside a block, in the order that they run
-    lm_head: str
+    # The list of blocks, inside the encoder. None leaves it to transformers, whose module names may not be the stored.
+    blocks: str | None = None
+    # By their names inside a block, in the order that they run.
+    linears: Mapping[str, LinearRole] = field(default_factory=dict)
+    lm_head: str = ""
+    classifier: str = "classifier"  # the module that ends its head for whole texts or pictures
     permutable: tuple[ChannelSet, ...] = ()
     token_types: bool = False  # whether its tokenizers give `token_type_ids`
     classifies_pooled: bool = False  # whether its head for texts is one Linear after the pooler
     positions_follow_padding: bool = False  # whether position ids start after the padding id
     takes_additive_mask: bool = False  # whether a 4-D mask of the padding can stand for the mask that it would make
+    takes_pictures: bool = False
+    is_causal: bool = False  # whether its checkpoints are generators, whose body serves as an embedder
+    has_decoder: bool = False  # beside the encoder
+    is_named: bool = True  # whether it is a row of `FAMILIES`, and so tested
+
+    def class_name(self, suffix: str) -> str:
+        return self.class_prefix + (suffix.replace("Sequence", "Image") if self.takes_pictures else suffix)
 
     def linears_in(self, *roles: LinearRole) -> list[str]:
         return [name for name, role in self.linears.items() if role in roles]
@@ -35,6 +45,7 @@ def _six_linears(query: str, key: str, value: str, output: str, up: str, down: s
     return {query: "query", key: "key", value: "value", output: "attention_output", up: "mlp_up", down: "mlp_down"}
 
 
+_QUERY_KEY_VALUE: tuple[LinearRole, ...] = ("query", "key", "value")
 _MLP = ("intermediate.dense", "output.dense")
 _BERT_LIKE = Family(
     class_prefix="Bert",
@@ -56,6 +67,30 @@ _ROBERTA = replace(
     lm_head="lm_head",
     token_types=False,
     positions_follow_padding=True,
+)
+_LLAMA = Family(
+    class_prefix="Llama",
+    base="model",
+    blocks="layers",
+    linears={
+        **{f"self_attn.{role[0]}_proj": role for role in _QUERY_KEY_VALUE},
+        "self_attn.o_proj": "attention_output",
+        "mlp.gate_proj": "mlp_gate",
+        "mlp.up_proj": "mlp_up",
+        "mlp.down_proj": "mlp_down",
+    },
+    classifier="score",
+    permutable=("values", "mlp"),
+    is_causal=True,
+)
+_VIT = Family(
+    class_prefix="ViT",
+    base="vit",
+    linears=_six_linears(
+        "attention.q_proj", "attention.k_proj", "attention.v_proj", "attention.o_proj", "mlp.fc1", "mlp.fc2"
+    ),
+    permutable=("values", "mlp"),
+    takes_pictures=True,
 )
 
 FAMILIES = {
@@ -81,16 +116,91 @@ FAMILIES = {
         linears=_six_linears("attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o", *_MLP),
     ),
     "megatron-bert": replace(_BERT, class_prefix="MegatronBert"),
+    "camembert": replace(_ROBERTA, class_prefix="Camembert"),
+    "deberta-v2": Family(
+        class_prefix="DebertaV2",
+        base="deberta",
+        blocks="encoder.layer",
+        linears=_six_linears(
+            *("attention.self.query_proj", "attention.self.key_proj", "attention.self.value_proj"),
+            *("attention.output.dense", *_MLP),
+        ),
+        lm_head="cls.predictions",
+        permutable=("values", "mlp"),
+    ),
+    "albert": Family(
+        class_prefix="Albert",
+        base="albert",
+        linears=_six_linears(
+            "attention.query", "attention.key", "attention.value", "attention.dense", "ffn", "ffn_output"
+        ),
+        lm_head="predictions",
+        permutable=("values", "mlp"),
+        token_types=True,
+        classifies_pooled=True,
+        takes_additive_mask=True,
+    ),
+    "modernbert": Family(
+        class_prefix="ModernBert",
+        base="model",
+        blocks="layers",
+        linears={
+            "attn.Wqkv": "query_key_value",
+            "attn.Wo": "attention_output",
+            "mlp.Wi": "mlp_up",
+            "mlp.Wo": "mlp_down",
+        },
+        lm_head="decoder",
+        permutable=("values", "mlp"),
+    ),
+    "llama": _LLAMA,
+    "qwen3": replace(_LLAMA, class_prefix="Qwen3"),
+    "vit": _VIT,
+    "dinov2": replace(
+        _VIT,
+        class_prefix="Dinov2",
+        base="dinov2",
+        # With the gated MLP of its largest size, and the names of earlier releases of transformers.
+        linears={
+            **_VIT.linears,
+            **{"mlp.gate_proj": "mlp_gate", "mlp.up_proj": "mlp_up", "mlp.down_proj": "mlp_down"},
+            **{"mlp.weights_in": "mlp_up", "mlp.weights_out": "mlp_down"},
+            **{"attention.attention.value": "value", "attention.output.dense": "attention_output"},
+        },
+    ),
 }
 
+_GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
+_NO_GENERATION = "sparsify is for encoders, embedders and classifiers. Text generation is out of its scope."
 
-def family_of(config: dict[str, Any], source: str) -> Family:
-    model_type = config.get("model_type")
-    supported = f"The supported model types are: {', '.join(FAMILIES)}."
+
+def declared_class(config: dict[str, Any]) -> str:
+    classes = config.get("architectures")
+    return str(classes[0]) if isinstance(classes, list) and classes else ""
+
+
+def is_generator(config: dict[str, Any]) -> bool:
+    return declared_class(config).endswith(_GENERATORS)
+
+
+def family_of(config: dict[str, Any], source: str, embeds: bool = False) -> Family:
+    """`embeds` says that sentence-transformers' files make an embedder of it, whatever its class."""
+    model_type, named = config.get("model_type"), ", ".join(FAMILIES)
     if not isinstance(model_type, str):
-        raise InputError(f"The config.json of {source} has no model_type.", f"Add it. {supported}")
-    if model_type not in FAMILIES:
-        raise InputError(f"{source} has the unsupported architecture {model_type!r}.", supported)
+        raise InputError(f"The config.json of {source} has no model_type.", f"Add it. The usual ones are: {named}.")
     if config.get("is_decoder") or config.get("add_cross_attention"):
         raise InputError(f"{source} is configured as a decoder, which is unsupported.", "Use an encoder.")
-    return FAMILIES[model_type]
+    if model_type in FAMILIES:
+        return FAMILIES[model_type]
+    if is_generator(config) and not embeds:
+        raise InputError(f"{source} is a {declared_class(config)}, which generates text.", _NO_GENERATION)
+    from sparsify.models.outline import find_family  # imports torch
+
+    if (family := find_family(config)) is None:
+        raise InputError(
+            f"{source} has the unsupported architecture {model_type!r}, which transformers does not have.",
+            f"Export it to ONNX, and give that file. The tested model types are: {named}.",
+        )
+    if family.has_decoder:
+        raise InputError(f"{source} is an encoder with a decoder, which generates text.", _NO_GENERATION)
+    return family

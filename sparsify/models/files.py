@@ -16,11 +16,13 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+ADAPTER_CONFIG, ADAPTER_FILES = "adapter_config.json", ("adapter_model.safetensors", "adapter_model.bin")
+PROCESSOR_FILE = "preprocessor_config.json"
 SIDE_PATTERNS = ("*.json", "*.txt", "*.model", "*.codes", "*.jinja", "*.py", "LICENSE*", "NOTICE*")
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 # What transformers and sentence-transformers read beside the weights, and the model's licence.
 _OWN_PATTERNS = (
-    *("config.json", "generation_config.json", "preprocessor_config.json", "chat_template.jinja"),
+    *("config.json", "generation_config.json", PROCESSOR_FILE, "chat_template.jinja"),
     *("tokenizer.*json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "bpe.codes", "tokenizer.model", "*piece*.model", "spm*.model"),
     *("modules.json", "sentence_*_config.json", "config_sentence_transformers.json", "router_config.json"),
@@ -32,7 +34,8 @@ _NAMED_IN_CODE = r"""from \.(\w+) import|from \. import (\w+)|["']([\w.-]{1,100}
 _LARGEST_JSON = 16 * MIB
 _LARGEST_TOKENIZER = 128 * MIB
 MOST_LABELS = 1_000_000
-_MOST_IN_CONFIG = {"num_hidden_layers": 1000, "n_layers": 1000, "num_labels": MOST_LABELS}
+_DEPTHS = ("num_hidden_layers", "n_layers", "n_layer", "num_layers", "num_hidden_groups", "inner_group_num")
+_MOST_IN_CONFIG = dict.fromkeys(_DEPTHS, 1000) | {"num_labels": MOST_LABELS}
 _NOT_CARRIED = (MANIFEST_NAME, "*.index.json", "trainer_state.json", "*_results.json", "*.sparsify.json")
 
 
@@ -70,6 +73,10 @@ def config_in(folder: Path) -> dict[str, Any]:
 
 def has_tokenizer(folder: Path) -> bool:
     return any(path for pattern in _TOKENIZER_FILES for path in folder.glob(pattern))
+
+
+def has_processor(folder: Path) -> bool:
+    return (folder / PROCESSOR_FILE).is_file()
 
 
 def tokenizer_files(folder: Path) -> list[Path]:

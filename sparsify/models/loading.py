@@ -9,16 +9,19 @@ from typing import Any
 import torch
 import transformers
 
-from sparsify.core.errors import InputError, UnavailableError, first_line, name_some
+from sparsify.core.errors import InputError, UnavailableError, name_some
 from sparsify.core.layers import role_from_name
 from sparsify.core.progress import log
-from sparsify.data.quiet import quiet_transformers
+from sparsify.data.layout import PIXELS, InputLimits
 from sparsify.models.checkpoint import Checkpoint, require_weights
+from sparsify.models.families import is_generator
+from sparsify.models.outline import as_bad_config, class_and_config
 from sparsify.models.tasks import Task, read_task
 from sparsify.models.weights import PickleFile
 
 # Checkpoints routinely carry these for heads other than their own.
 _EXPECTED_SPARE = ("pooler.", "seq_relationship", "position_ids", "token_type_ids")
+_UNSTATED_POSITIONS = 512
 _SPARE_PARAMETERS = 10_000_000
 # Set in some configs; they would add outputs, or split the MLP by a fixed length.
 _PLAIN_FORWARD = {
@@ -26,6 +29,7 @@ _PLAIN_FORWARD = {
     "output_attentions": False,
     "output_hidden_states": False,
     "chunk_size_feed_forward": 0,
+    "use_cache": False,
 }
 
 
@@ -35,35 +39,25 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False, fused_at
     Attention is eager, which exports best, unless `fused_attention` asks for torch's, where the model has that.
     """
     _require_loadable(checkpoint, trust_remote_code)
-    # transformers adopts these tensors, and pruning then changes them in place.
-    copies = {file: file.copies() for file in set(checkpoint.files.values())}
-    state = {name: copies[checkpoint.files[key]][key] for name, key in checkpoint.keys.items()}
+    state = checkpoint.state()
     _require_finite_floats(checkpoint, state)
-    try:
-        with quiet_transformers():
-            model_class, config = _class_and_config(checkpoint)
-            config.update(_PLAIN_FORWARD)
-            options = {}
-            if "add_pooling_layer" in inspect.signature(model_class.__init__).parameters:
-                options["add_pooling_layer"] = any(name.startswith("pooler.") for name in state)
-            _require_proportion(checkpoint, model_class, config, state)
-            model, outcome = model_class.from_pretrained(
-                None,
-                config=config,
-                state_dict=state,
-                dtype=torch.float32,
-                attn_implementation="sdpa" if fused_attention and model_class._supports_sdpa else "eager",
-                ignore_mismatched_sizes=True,  # reported below, by name
-                output_loading_info=True,
-                **options,
-            )
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # a bad config value can fail anywhere inside the model's constructor
-        raise InputError(
-            f"transformers cannot load {checkpoint.source} ({type(error).__name__}: {first_line(error)}).",
-            "Check its config.json.",
-        ) from error
+    with as_bad_config(checkpoint.source):
+        model_class, config = _class_and_config(checkpoint)
+        config.update(_PLAIN_FORWARD)
+        options = {}
+        if "add_pooling_layer" in inspect.signature(model_class.__init__).parameters:
+            options["add_pooling_layer"] = any(name.startswith("pooler.") for name in state)
+        _require_proportion(checkpoint, model_class, config, state)
+        model, outcome = model_class.from_pretrained(
+            None,
+            config=config,
+            state_dict=state,
+            dtype=torch.float32,
+            attn_implementation="sdpa" if fused_attention and model_class._supports_sdpa else "eager",
+            ignore_mismatched_sizes=True,  # reported below, by name
+            output_loading_info=True,
+            **options,
+        )
     require_weights(checkpoint, sorted(outcome["missing_keys"]))
     if outcome["mismatched_keys"]:
         name, stored, expected = min(outcome["mismatched_keys"])
@@ -73,7 +67,7 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool = False, fused_at
         )
     spare = sorted(key for key in outcome["unexpected_keys"] if not any(part in key for part in _EXPECTED_SPARE))
     _require_placed(checkpoint, spare)
-    if spare:
+    if spare and not is_generator(checkpoint.config):
         log.warning("%s does not use these tensors: %s.", type(model).__name__, name_some(spare))
     return model.eval().requires_grad_(False)
 
@@ -113,7 +107,17 @@ def _require_loadable(checkpoint: Checkpoint, trust_remote_code: bool) -> None:
                 f"{checkpoint.source} defines its model in its own Python code.",
                 "Read that code, then pass --trust-remote-code to run it.",
             )
-    elif (positions := checkpoint.config.get("position_embedding_type")) not in (None, "absolute"):
+        return
+    if (
+        checkpoint.head.head == "classification"
+        and checkpoint.family.classifier == "score"
+        and checkpoint.config.get("pad_token_id") is None
+    ):
+        cause = f"{checkpoint.source} has no pad_token_id, by which its head finds the last token of each text."
+        raise InputError(cause, "Set it in config.json, to the id of the tokenizer's padding.")
+    # Other families' configs can carry this key, and have never read it.
+    is_bert_like = "residual" in checkpoint.family.permutable
+    if is_bert_like and (positions := checkpoint.config.get("position_embedding_type")) not in (None, "absolute"):
         raise InputError(
             f"{checkpoint.source} uses {positions!r} position embeddings, which transformers 5 would ignore.",
             "Use a model with absolute position embeddings.",
@@ -133,10 +137,7 @@ def _require_finite_floats(checkpoint: Checkpoint, state: dict[str, torch.Tensor
 def _class_and_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
     suffix = checkpoint.head.class_suffix
     if not checkpoint.has_remote_code:
-        model_class = getattr(transformers, checkpoint.family.class_prefix + suffix)
-        # These keys can name a kernel on the Hub, whose code transformers would fetch and run.
-        plain = {key: value for key, value in checkpoint.config.items() if "_implementation" not in key}
-        return model_class, model_class.config_class.from_dict(plain)
+        return class_and_config(checkpoint.family.class_name(suffix), checkpoint.config)
     from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
     reference = checkpoint.config["auto_map"]["AutoModel" + suffix.removeprefix("Model")]
@@ -144,20 +145,32 @@ def _class_and_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
     return get_class_from_dynamic_module(reference, checkpoint.folder), config
 
 
-def max_sequence(checkpoint: Checkpoint, model: Any) -> int:
-    """The most tokens that the model has positions for."""
-    reserved = (model.config.pad_token_id or 0) + 1 if checkpoint.family.positions_follow_padding else 0
-    return model.config.max_position_embeddings - reserved
+def input_limits(checkpoint: Checkpoint, model: Any) -> InputLimits:
+    config = model.config
+    if checkpoint.family.takes_pictures:
+        return InputLimits(channels=getattr(config, "num_channels", 3))
+    if model.main_input_name != "input_ids":
+        raise InputError(
+            f"{type(model).__name__} takes {model.main_input_name}, and sparsify reads texts and pictures.",
+            "Export it to ONNX yourself, and prune that file with --data INPUTS.npz.",
+        )
+    reserved = (config.pad_token_id or 0) + 1 if checkpoint.family.positions_follow_padding else 0
+    positions = max(getattr(config, "max_position_embeddings", None) or 0, 0) or _UNSTATED_POSITIONS
+    vocabulary = getattr(config, "vocab_size", None)
+    return InputLimits(positions - reserved, vocabulary, max(getattr(config, "type_vocab_size", 1), 1))
 
 
 def input_names(checkpoint: Checkpoint, model: Any) -> list[str]:
+    if checkpoint.family.takes_pictures:
+        return [PIXELS]
     table = getattr(getattr(model.base_model, "embeddings", None), "token_type_embeddings", None)
-    typed = table is not None and (checkpoint.family.token_types or table.num_embeddings > 1)
+    typed = table is not None and (checkpoint.family.token_types or len(table.weight) > 1)
     return ["input_ids", "attention_mask"] + (["token_type_ids"] if typed else [])
 
 
 def task_of(checkpoint: Checkpoint, model: Any) -> Task:
-    return read_task(checkpoint.head, checkpoint.folder, checkpoint.config, model.config.num_labels)
+    pictures = checkpoint.family.takes_pictures
+    return read_task(checkpoint.head, checkpoint.folder, checkpoint.config, model.config.num_labels, pictures)
 
 
 def choose_device(requested: str) -> torch.device:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsify.core.errors import InputError, name_some
 from sparsify.core.progress import log
-from sparsify.models.weights import WeightFile
+from sparsify.models.weights import WeightFile, Weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,9 +65,9 @@ class MaskedWeight:
         return mask != 0
 
 
-def fold_masks(files: dict[str, WeightFile]) -> dict[str, WeightFile | MaskedWeight]:
+def fold_masks(files: dict[str, WeightFile]) -> dict[str, Weights]:
     """By the keys of the plain model."""
-    folded: dict[str, WeightFile | MaskedWeight] = dict(files)
+    folded: dict[str, Weights] = dict(files)
     for key in files:
         for parameter, (values, mask) in ((name, pair) for name in ("weight", "bias") for pair in _PAIRS):
             module = key.removesuffix(mask.format(parameter))

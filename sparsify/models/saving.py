@@ -12,7 +12,7 @@ from sparsify.core.manifest import to_json
 from sparsify.core.outputs import os_errors
 from sparsify.core.progress import log
 from sparsify.models.checkpoint import Checkpoint
-from sparsify.models.files import has_tokenizer, model_files
+from sparsify.models.files import PROCESSOR_FILE, has_processor, has_tokenizer, model_files
 from sparsify.models.tokenizer import load_tokenizer
 
 
@@ -41,10 +41,12 @@ def save_copy(
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
     if checkpoint.is_foreign:
-        config = checkpoint.config | {"architectures": [checkpoint.family.class_prefix + checkpoint.head.class_suffix]}
+        config = checkpoint.config | {"architectures": [checkpoint.family.class_name(checkpoint.head.class_suffix)]}
         (folder / "config.json").write_text(to_json(config), encoding="utf-8")
     if not has_tokenizer(folder) and has_tokenizer(checkpoint.tokenizer_folder):
         tokenizer = load_tokenizer(checkpoint.tokenizer_folder, trust_remote_code)
         with os_errors(folder / "tokenizer.json"):
             tokenizer.save_pretrained(folder)
+    if checkpoint.family.takes_pictures and has_processor(checkpoint.tokenizer_folder):
+        shutil.copyfile(checkpoint.tokenizer_folder / PROCESSOR_FILE, folder / PROCESSOR_FILE)
     shutil.copymode(folder / "config.json", weights)  # safetensors ignores the umask

@@ -5,13 +5,24 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sparsify.core.errors import InputError, SparsifyError, first_line
+from sparsify.core.errors import InputError, SparsifyError, first_line, name_some
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
 from sparsify.models.families import family_of
-from sparsify.models.files import SIDE_PATTERNS, WEIGHT_FILES, has_tokenizer, module_folders, read_json, shards
+from sparsify.models.files import (
+    ADAPTER_CONFIG,
+    ADAPTER_FILES,
+    SIDE_PATTERNS,
+    WEIGHT_FILES,
+    has_processor,
+    has_tokenizer,
+    module_folders,
+    read_json,
+    shards,
+)
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.-]*/)*\w[\w.-]*\.onnx)")
 _CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
 _FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, ".onnx")
 
@@ -21,6 +32,30 @@ def is_onnx(model: str | Path) -> bool:
     return (path.suffix == ".onnx" and not path.is_dir()) or (
         path.is_file() and path.suffix not in _CHECKPOINT_SUFFIXES
     )
+
+
+def locate_onnx(model: str | Path, revision: str | None = None) -> Path:
+    """A local file, or one on the Hub, as `OWNER/REPOSITORY/onnx/model.onnx`. That comes with its tokenizer."""
+    on_hub = _HUB_FILE.fullmatch(model) if isinstance(model, str) else None
+    if on_hub is None or absolute(str(model).partition("/")[0]).exists():
+        return absolute(model)
+    repo, name = on_hub.groups()
+    with step(f"Fetching {model}"):
+        folder = _snapshot(repo, revision, [*SIDE_PATTERNS, name, f"{name}_data*", f"{name}.data"])
+    if not (folder / name).is_file():
+        raise InputError(f"{repo} has no file {name}.", _name_an_onnx_file(repo, folder.name) or "Check its name.")
+    return folder / name
+
+
+def _name_an_onnx_file(repo: str, commit: str) -> str | None:
+    from huggingface_hub import list_repo_files
+
+    try:
+        names = [name for name in list_repo_files(repo, revision=commit) if name.endswith(".onnx")]
+    except Exception:  # only advice depends on it
+        return None
+    names.sort(key=len)  # the plain model, before its quantised variants
+    return f"Name one of its ONNX files, as in {repo}/{names[0]}. It has {name_some(names, 12)}." if names else None
 
 
 def locate(model: str | Path, revision: str | None = None) -> tuple[Path, Path | None]:
@@ -49,12 +84,16 @@ def locate_tokenizer(name: str | Path) -> Path:
 
 
 def find_tokenizers(places: Sequence[Path], given: str | Path | None) -> list[Path]:
-    """For each model folder or ONNX file, its own. One that is `given` fills the gaps, or without gaps serves all."""
-    own = [next(filter(has_tokenizer, _tokenizer_homes(place)), None) for place in places]
+    """For each model folder or ONNX file, its own. One that is `given` fills the gaps, or without gaps serves all.
+
+    For a model of pictures, the processor takes the tokenizer's place.
+    """
+    homes = map(_tokenizer_homes, places)
+    own = [next((home for home in each if has_tokenizer(home) or has_processor(home)), None) for each in homes]
     spare = locate_tokenizer(given) if given else next(filter(None, own), None)
     if spare is None:
         fix = "Name the model's folder or Hub id with --tokenizer."
-        raise InputError(f"There is no tokenizer in {_tokenizer_homes(places[0])[0]}.", fix)
+        raise InputError(f"There is no tokenizer or picture processor in {_tokenizer_homes(places[0])[0]}.", fix)
     return [spare if folder is None or (given and all(own)) else folder for folder in own]
 
 
@@ -76,11 +115,11 @@ def _could_be_hub_id(model: str | Path) -> bool:
 def _download(repo: str, revision: str | None) -> Path:
     # Small files first: an unsupported model is refused before its weights are fetched.
     folder = _snapshot(repo, revision, SIDE_PATTERNS, ignore=["*/*"])
-    if not (folder / "config.json").is_file():
-        return folder
-    family_of(read_json(folder / "config.json"), repo)
+    is_adapter = (folder / ADAPTER_CONFIG).is_file()
+    if not is_adapter and (folder / "config.json").is_file():
+        family_of(read_json(folder / "config.json"), repo, bool(module_folders(folder)))
     modules = [f"{glob.escape(path.relative_to(folder).as_posix())}/*" for path in module_folders(folder)]
-    for name in WEIGHT_FILES:
+    for name in ADAPTER_FILES if is_adapter else WEIGHT_FILES:
         if not name.endswith(".json"):
             names = [name]
         elif (folder / name).is_file():
@@ -90,7 +129,9 @@ def _download(repo: str, revision: str | None) -> Path:
         # The folder is named after its commit; pinning that keeps all files of one revision.
         _snapshot(repo, folder.name, names + modules)
         if (folder / name).is_file():
-            break
+            return folder
+    if fix := _name_an_onnx_file(repo, folder.name):
+        raise InputError(f"{repo} holds ONNX files, and no checkpoint.", fix)
     return folder
 
 

@@ -4,7 +4,7 @@ import pickle
 import zipfile
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import ml_dtypes
 import numpy as np
@@ -21,6 +21,23 @@ _FETCH_AGAIN = "Download or save the checkpoint again."
 _USUAL_TYPES = "Save the model in fp32, fp16 or bf16."
 _LOAD_IT_YOURSELF = "If you trust it, load it yourself and write it with save_pretrained."
 _MOST_GROWTH = 4  # times the file's size; tied weights are stored once, and torch compresses nothing
+
+
+class Weights(Protocol):
+    """A file of tensors, or what stands for one."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]: ...
+
+    @property
+    def tensors(self) -> dict[str, "torch.Tensor"]: ...
+
+    def array(self, key: str) -> np.ndarray: ...
+
+    def copies(self) -> dict[str, "torch.Tensor"]: ...
 
 
 class SafetensorsFile:
@@ -81,12 +98,15 @@ class PickleFile:
         return {key: tensor.detach().clone() for key, tensor in self.tensors.items()}
 
     def array(self, key: str) -> np.ndarray:
-        import torch
+        return as_array(self.tensors[key])
 
-        tensor = self.tensors[key].detach()
-        if tensor.dtype == torch.bfloat16:
-            return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-        return tensor.numpy()
+
+def as_array(tensor: "torch.Tensor") -> np.ndarray:
+    import torch
+
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.detach().numpy()
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

@@ -12,7 +12,7 @@ from sparsify.core.manifest import MANIFEST_NAME, damaged_manifest, read_manifes
 from sparsify.core.options import Options
 from sparsify.core.outputs import write_text
 from sparsify.core.precision import PRECISIONS
-from sparsify.data.examples import BUILTIN, data_path
+from sparsify.data.examples import BUILTIN, data_digest
 from sparsify.engine.backends import find_backend
 from sparsify.engine.builder import BuildResult, build
 from sparsify.engine.job import LAYERS, LOG, PLAN
@@ -181,6 +181,6 @@ def _recorded(stage: type[Options], given: dict[str, Any]) -> tuple[dict[str, An
 
 
 def _file_digest(path: str) -> str:
-    if (found := digest([data_path(path)])) is None:
+    if (found := data_digest(path)) is None:
         raise InputError(f"The file {path} does not exist.", "A recipe's paths are relative to its folder.")
     return found

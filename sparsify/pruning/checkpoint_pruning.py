@@ -14,16 +14,17 @@ from sparsify.core.layers import Linear, Skipped
 from sparsify.core.pattern import judge
 from sparsify.core.progress import log, step
 from sparsify.core.selection import Selection
-from sparsify.data.encoding import text_encoder
+from sparsify.data.encoding import TextEncoder
 from sparsify.data.examples import Example
 from sparsify.evaluation.drift import Drift, drift_between, take_snapshot
-from sparsify.models.checkpoint import Checkpoint, role_of
-from sparsify.models.loading import load_model, task_of
+from sparsify.models.checkpoint import Checkpoint
+from sparsify.models.encoders import open_encoder
+from sparsify.models.loading import input_limits, load_model, task_of
 from sparsify.models.samples import Samples, load_samples
 from sparsify.models.saving import save_copy
-from sparsify.models.tokenizer import load_tokenizer
 from sparsify.pruning.calibration.calibration import Calibration
 from sparsify.pruning.calibration.corpus import Corpus, DataUsed, make_corpus
+from sparsify.pruning.calibration.picture_corpus import make_picture_corpus
 from sparsify.pruning.network import Network
 from sparsify.pruning.one_shot import OneShot, prune_one_shot
 from sparsify.pruning.options import PruneOptions
@@ -61,7 +62,7 @@ class CheckpointPruning:
         with step(f"Loading {checkpoint.source}"):
             model = load_model(checkpoint, self.trust_remote_code, fused_attention=options.reads_data)
             weights, skipped = plan(checkpoint, model, self.selection)
-            samples = load_samples(checkpoint, model, self.trust_remote_code)
+            samples = load_samples(checkpoint, model, self.trust_remote_code, examples)
             dense = take_snapshot(model, checkpoint.head, samples)
         facts, used, recovery = OneShot(), None, None
         if options.solver.prune_weight and not (options.reads_data or options.permute):
@@ -91,7 +92,7 @@ class CheckpointPruning:
             log.info("Working on %s.", processes.device)
         student = Network(model.to(processes.device), self.checkpoint.family, samples.names)
         weights = {name: model.get_submodule(name).weight for name in chosen}
-        calibration, corpus = self._read(student, samples, examples) if options.reads_data else (None, None)
+        calibration, corpus = self._read(student, examples) if options.reads_data else (None, None)
         one_shot = partial(prune_one_shot, student, weights, options, samples, calibration)
         recovery = None
         if calibration and corpus and options.recover:
@@ -118,16 +119,15 @@ class CheckpointPruning:
         self.resume.save("one-shot", {"weights": model.state_dict(), "facts": asdict(facts)})
         return facts
 
-    def _read(self, network: Network, samples: Samples, examples: Sequence[Example]) -> tuple[Calibration, Corpus]:
-        options, task = self.options, task_of(self.checkpoint, network.model)
-        tokenizer = load_tokenizer(
-            self.checkpoint.tokenizer_folder, self.trust_remote_code, words=isinstance(examples[0].text, tuple)
-        )
-        embeddings = network.model.get_input_embeddings().weight
-        encoder = text_encoder(
-            tokenizer, task.layout, samples.longest, len(embeddings), samples.token_types, options.max_length
-        )
-        corpus = make_corpus(examples, task, encoder, options, embeddings)
+    def _read(self, network: Network, examples: Sequence[Example]) -> tuple[Calibration, Corpus]:
+        checkpoint, options, model = self.checkpoint, self.options, network.model
+        task, limits = task_of(checkpoint, model), input_limits(checkpoint, model)
+        folder, trust = checkpoint.tokenizer_folder, self.trust_remote_code
+        encoder = open_encoder(folder, examples, task.layout, limits, options.max_length, trust)
+        if isinstance(encoder, TextEncoder):
+            corpus = make_corpus(examples, task, encoder, options, model.get_input_embeddings().weight)
+        else:
+            corpus = make_picture_corpus(examples, encoder, options, model.device)
         return Calibration(network, task, corpus.calibration, corpus.probe, options.seed), corpus
 
     def _verified(self, name: str, model: Any) -> Linear:
@@ -137,7 +137,8 @@ class CheckpointPruning:
             raise GateError(f"{name} is not 2:4 after pruning: {reason}.", OUR_FAULT)
         key = self.checkpoint.keys.get(f"{name}.weight")  # a tied weight is stored under its twin's key
         dtype = self.checkpoint.files[key].tensors[key].dtype if key else weight.dtype
-        return Linear(name, role_of(name), tuple(weight.shape), str(dtype).removeprefix("torch."), is_2_4, reason, code)
+        role = self.checkpoint.role_of(name)
+        return Linear(name, role, tuple(weight.shape), str(dtype).removeprefix("torch."), is_2_4, reason, code)
 
     def _tensors_to_save(self, model: Any, facts: OneShot) -> dict[str, torch.Tensor]:
         tensors = model.state_dict()

@@ -9,6 +9,7 @@ from torch import nn
 
 from sparsify.core.errors import InputError
 from sparsify.models.families import Family
+from sparsify.models.outline import find_blocks, linears_of
 
 Linears = Mapping[str, nn.Linear]  # by module name
 
@@ -25,17 +26,16 @@ class Inputs(Protocol):
 class Network:
     def __init__(self, model: Any, family: Family, input_names: Sequence[str]) -> None:
         self.model, self.family, self.input_names = model, family, input_names
-        path = family.blocks if model.base_model is model else f"{family.base}.{family.blocks}"
-        try:
-            stack = model.get_submodule(path)
-        except AttributeError as error:
-            raise self.unfit(f"has no blocks at {path}") from error
-        self.blocks: list[nn.Module] = list(stack.children())
-        self.block_names = [f"{path}.{name}" for name, _ in stack.named_children()]
-        self.linears = {name: each for name, each in stack.named_modules(prefix=path) if isinstance(each, nn.Linear)}
+        blocks = find_blocks(model)
+        if not blocks:
+            raise self.unfit("has no list of blocks")
+        self.blocks, self.block_names = list(blocks.values()), list(blocks)
+        self.linears = {name: each for path, block in blocks.items() for name, each in linears_of(block, path).items()}
 
-    def __call__(self, batch: Inputs) -> Any:
-        return self.model(**batch.inputs_for(self.input_names))
+    def __call__(self, batch: Inputs, weights: Mapping[str, torch.Tensor] | None = None) -> Any:
+        """`weights` stand in for the parameters of those names."""
+        inputs = batch.inputs_for(self.input_names)
+        return torch.func.functional_call(self.model, dict(weights), (), inputs) if weights else self.model(**inputs)
 
     def unfit(self, fault: str) -> InputError:
         return InputError(f"{type(self.model).__name__} {fault}.", "Prune it with --method asp alone.")

@@ -77,5 +77,4 @@ def prune_one_shot(
 
 
 def _sample_output(network: Network, samples: Samples) -> torch.Tensor:
-    batch = samples.batch(samples.rows[:2], two_segments=True)
-    return network.model(**{name: tensor.to(network.model.device) for name, tensor in batch.items()})[0]
+    return network.model(**{name: x.to(network.model.device) for name, x in samples.batches[0].items()})[0]

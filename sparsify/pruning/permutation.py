@@ -24,7 +24,8 @@ class Channels:
 
     readers: dict[str, nn.Linear]
     axes: list[Axis]
-    span: int
+    span: int  # a channel stays within its run of this many
+    sharing: int = 1  # how many runs in a row of a reader's inputs are copies of the same channels
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ def permute(
     """A weight's score is its magnitude, times its input's norm where `input_norms` has one."""
     generator = torch.Generator().manual_seed(seed)
     if not (permutable := network.family.permutable):
-        raise InputError(f"No channels of {type(network.model).__name__} are known to be free.", "Leave out --permute.")
+        cause = f"sparsify has no row for {type(network.model).__name__}, so it cannot tell which channels may move."
+        raise InputError(cause, "Leave out --permute.")
     try:
         sets = list(_inner_channels(network))
         stream = _residual_channels(network) if residual and "residual" in permutable else None
-    except AttributeError as error:
+    except (AttributeError, ValueError) as error:
         raise network.unfit(f"lacks a part that its family has ({error})") from error
     total = before = after = 0.0
     residual_order = None
@@ -62,39 +64,59 @@ def permute(
         if not parts:
             continue
         scores = torch.cat(parts).cpu()  # where processes with different GPUs find the same order
+        scores = scores.unflatten(1, (-1, channels.sharing, channels.span)).movedim(2, 0).flatten(2).flatten(0, 1)
         order = search_order(scores, channels.span, generator)
         if channels is stream:
             residual_order = order.tolist()
         total += scores.double().sum().item()
         before += kept_magnitude(scores)
         after += kept_magnitude(scores[:, order])
-        # Tied weights appear twice, and must move once.
-        for tensor, axis in {
-            (id(tensor), axis % tensor.ndim): (tensor, axis) for tensor, axis in channels.axes
-        }.values():
-            tensor.copy_(tensor.index_select(axis, order.to(tensor.device)))
+        _reorder(channels, order)
     return Permutation(residual_order, before / (total or 1), after / (total or 1))
+
+
+def _reorder(channels: Channels, order: torch.Tensor) -> None:
+    within = (order % channels.span).view(-1, channels.span).repeat_interleave(channels.sharing, 0)
+    for_copies = (within + channels.span * torch.arange(len(within))[:, None]).flatten()
+    # Tied weights appear twice, and must move once.
+    for tensor, axis in {(x.data_ptr(), axis % x.ndim): (x, axis) for x, axis in channels.axes}.values():
+        places = order if tensor.shape[axis] == len(order) else for_copies
+        tensor.copy_(tensor.index_select(axis, places.to(tensor.device)))
 
 
 def _inner_channels(network: Network) -> Iterator[Channels]:
     """In each block, the values' channels within each head, and the MLP's."""
-    heads = network.model.config.num_attention_heads
-    for block in network.block_names:
+    config = network.model.config
+    for block in _named_blocks(network):
         if "values" in network.family.permutable:
-            yield _between(_linears(network, [block], "value"), _linears(network, [block], "attention_output"), heads)
+            values = _linears(network, [block], "value", "query_key_value")
+            yield _values(values, _linears(network, [block], "attention_output"), config)
         if "mlp" in network.family.permutable:
-            yield _between(_linears(network, [block], "mlp_gate", "mlp_up"), _linears(network, [block], "mlp_down"), 1)
+            (reader,) = (readers := _linears(network, [block], "mlp_down")).values()
+            writers = _linears(network, [block], "mlp_gate", "mlp_up").values()
+            # One Linear can give the gate and what it gates, as two halves.
+            axes = [(part, 0) for each in writers for x in each.parameters() for part in x.split(reader.in_features)]
+            yield Channels(readers, [(reader.weight, 1), *axes], reader.in_features)
 
 
-def _between(writers: dict[str, nn.Linear], readers: dict[str, nn.Linear], runs: int) -> Channels:
-    (reader,) = readers.values()
-    axes = [axis for writer in writers.values() for axis in _outputs(writer)]
-    return Channels(readers, [(reader.weight, 1), *axes], reader.in_features // runs)
+def _named_blocks(network: Network) -> list[str]:
+    """The modules that the row's names are relative to. In ALBERT they lie inside the blocks."""
+    ends = tuple(f".{name}" for name in network.family.linears_in("attention_output"))
+    return [name.removesuffix(end) for name in network.linears for end in ends if name.endswith(end)]
+
+
+def _values(writers: dict[str, nn.Linear], readers: dict[str, nn.Linear], config: Any) -> Channels:
+    """A value's channels are the last of its Linear. Where heads share them, they move alike in each."""
+    (writer,), (reader,) = writers.values(), readers.values()
+    heads = config.num_attention_heads
+    size, sharing = reader.in_features // heads, heads // (getattr(config, "num_key_value_heads", None) or heads)
+    axes = [(each[-reader.in_features // sharing :], 0) for each in writer.parameters()]
+    return Channels(readers, [(reader.weight, 1), *axes], size, sharing)
 
 
 def _linears(network: Network, blocks: list[str], *roles: LinearRole) -> dict[str, nn.Linear]:
     names = [f"{block}.{name}" for block in blocks for name in network.family.linears_in(*roles)]
-    return {name: network.model.get_submodule(name) for name in names}
+    return {name: network.linears[name] for name in names if name in network.linears}
 
 
 def _residual_channels(network: Network) -> Channels | None:

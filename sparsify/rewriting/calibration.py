@@ -1,28 +1,41 @@
-"""From a data file to batches for a graph's inputs, whatever their names, types and shapes."""
+"""From texts or pictures to batches for a graph's inputs, whatever their names, types and shapes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx_graphsurgeon as gs
 import torch
 
 from sparsify.core.progress import log
-from sparsify.data.batches import count_tokens, make_batches
-from sparsify.data.encoding import text_encoder
+from sparsify.data.batches import count_tokens
 from sparsify.data.examples import BUILTIN, Example, draw
 from sparsify.data.options import TextOptions
-from sparsify.graph.analysis.inputs import TextInputs
+from sparsify.graph.analysis.inputs import graph_inputs
 from sparsify.graph.probe import ProbeBatch
+from sparsify.models.encoders import open_encoder
 from sparsify.models.tasks import Task, guess_task
-from sparsify.models.tokenizer import load_tokenizer
 
-_TOKENS = 16_384
 _FEW_TOKENS = 1024
-_BATCH_TOKENS = 512
 
 
-def text_batches(
+@dataclass(frozen=True)
+class Draw:
+    """How much of the data is taken, unless --samples says."""
+
+    tokens: int = 16_384
+    batch_tokens: int = 512
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class GraphData:
+    batches: list[ProbeBatch]
+    examples: int
+    tokens: int
+
+
+def graph_data(
     graph: gs.Graph,
     examples: Sequence[Example],
     options: TextOptions,
@@ -30,19 +43,21 @@ def text_batches(
     positions: int | None,
     task: Task | None = None,
     trust_remote_code: bool = False,
-) -> list[ProbeBatch]:
-    inputs, task = TextInputs(graph), task or guess_task([output.name for output in graph.outputs])
+    amount: Draw = Draw(),
+) -> GraphData:
+    inputs, task = graph_inputs(graph, positions), task or guess_task([output.name for output in graph.outputs])
     if options.data == BUILTIN:
         examples = task.adapt_builtin(examples)
-    tokenizer = load_tokenizer(tokenizer_folder, trust_remote_code, words=isinstance(examples[0].text, tuple))
-    limit = inputs.longest(positions)
-    encoder = text_encoder(tokenizer, task.layout, limit, inputs.vocabulary, inputs.token_types, options.max_length)
-    features = encoder.encode(draw(examples, options.samples), None if options.samples else _TOKENS)
-    if count_tokens(features) < _FEW_TOKENS:
-        log.warning("There are only %d tokens to calibrate on. Expect less accuracy.", count_tokens(features))
-    pad_id, batches = tokenizer.pad_token_id or 0, []
-    for batch in make_batches(features, _BATCH_TOKENS, pad_id, torch.device("cpu")):
+    encoder = open_encoder(
+        tokenizer_folder, examples, task.layout, inputs.limits, options.max_length, trust_remote_code
+    )
+    features = encoder.encode(draw(examples, options.samples, amount.seed), None if options.samples else amount.tokens)
+    if (tokens := count_tokens(features)) < _FEW_TOKENS:
+        log.warning("There are only %d tokens to calibrate on. Expect less accuracy.", tokens)
+    batches = []
+    for batch in encoder.batches(features, amount.batch_tokens, torch.device("cpu")):
         arrays = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
-        for feeds, mask in inputs.feeds(arrays, pad_id):
-            batches.append(ProbeBatch(feeds, tokens=mask.astype(np.bool_), is_text=True))
-    return batches
+        batches += [
+            ProbeBatch(feeds, tokens=real, is_data=True) for feeds, real in inputs.feeds(arrays, encoder.pad_id)
+        ]
+    return GraphData(batches, len({feature.example.row for feature in features}), tokens)

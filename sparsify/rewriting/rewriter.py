@@ -5,10 +5,9 @@ from typing import Any
 
 from sparsify.core.errors import InputError
 from sparsify.core.options import takes
-from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
 from sparsify.graph.files.onnx_file import OnnxFile, traced_modules
-from sparsify.models.source import find_tokenizers, is_onnx
+from sparsify.models.source import find_tokenizers, is_onnx, locate_onnx
 from sparsify.rewriting.options import GraphOptions
 from sparsify.rewriting.pass_runner import Change
 from sparsify.rewriting.writer import GraphWriter, RewriteResult
@@ -33,7 +32,7 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
     options = GraphOptions(**given)
     if not is_onnx(onnx):
         raise InputError(f"{onnx} is not an ONNX file.", "For a checkpoint, `sparsify export` takes the same options.")
-    writer, source = GraphWriter(options, output), absolute(onnx)
+    writer, source = GraphWriter(options, output), locate_onnx(onnx)
     with step(f"Reading {source.name}"):
         file = OnnxFile(source)
     writer.keep_plugin_nodes(file)
@@ -43,10 +42,10 @@ def rewrite(onnx: str | Path, output: str | Path, *, force: bool = False, **give
         text = []
         if writer.examples:
             (tokenizer,) = find_tokenizers([source], options.tokenizer)
-            with step("Reading the text"):
-                from sparsify.rewriting.calibration import text_batches  # imports torch, which nothing else here needs
+            with step("Reading the data"):
+                from sparsify.rewriting.calibration import graph_data  # imports torch, which nothing else here needs
 
-                text = text_batches(file.graph, writer.examples, options, tokenizer, file.max_sequence)
+                text = graph_data(file.graph, writer.examples, options, tokenizer, file.max_sequence).batches
         result = writer.write(file.graph, text, file.metadata, traced_modules(file.inlined))
         if functions := len(file.detached.model.functions) - len(file.inlined.functions):
             result.changes.insert(0, Change("inline local functions", functions, []))

@@ -98,12 +98,12 @@ class Verifier:
 
     @property
     def _is_calibrated(self) -> bool:
-        """Then random tokens may fall outside its ranges, and only the text is compared."""
-        has_text = any(batch.is_text for batch in self._batches)
-        return has_text and any(each.needs_data for each in self._precisions)
+        """Then random tokens may fall outside its ranges, and only the data is compared."""
+        has_data = any(batch.is_data for batch in self._batches)
+        return has_data and any(each.needs_data for each in self._precisions)
 
     def _is_compared(self, batch: ProbeBatch) -> bool:
-        return batch.comparable and (batch.is_text or not self._is_calibrated)
+        return batch.comparable and (batch.is_data or not self._is_calibrated)
 
     def _error_since(self, before: ProbeResult, when: str) -> float:
         assert self._latest is not None

@@ -18,15 +18,16 @@ def show_prune(result: PruneResult) -> None:
     model = f" ({result.model_type}, {result.head})" if result.model_type else ""
     say(f"Pruned {len(result.layers)} layers to 2:4 with {result.method}{model}.")
     if data := result.data:
-        added = f", and {data.added_tokens} tokens of built-in and reworded text" if data.added_tokens else ""
-        say(f"Data: {data.examples} texts ({data.tokens} tokens) from {data.source}{added}.")
+        more = "built-in and reworded text" if data.kind == "texts" else "their crops"
+        added = f", and {data.added_tokens} tokens of {more}" if data.added_tokens else ""
+        say(f"Data: {data.examples} {data.kind} ({data.tokens} tokens) from {data.source}{added}.")
     if result.sensitivity:
         table(["layer", "share of the estimated damage"], ([x.name, f"{x.share:.2%}"] for x in result.sensitivity))
     show_skipped(result.skipped)
     if order := result.permutation:
         say(f"Permuted: 2:4 keeps {order.kept_after:.2%} of the weights' scores, up from {order.kept_before:.2%}.")
     if done := result.recovery:
-        change = f"{done.measure} on held-out texts {done.before:.4g} -> {done.after:.4g}"
+        change = f"{done.measure} on held-out data {done.before:.4g} -> {done.after:.4g}"
         say(f"Recovery: {done.steps} steps; {change}.")
     if drift := result.drift:
         agreement = "" if drift.agreement is None else f"; {drift.agreement:.0%} of top predictions unchanged"

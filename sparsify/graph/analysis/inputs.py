@@ -7,6 +7,7 @@ import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.errors import InputError
+from sparsify.data.layout import PIXELS, InputLimits
 from sparsify.graph.analysis.constants import Constants
 from sparsify.graph.types import dtype_of, is_float, rank_of, static_dim
 
@@ -21,6 +22,8 @@ _RESHAPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", 
 _FUSED_TABLES = {0: 2, 1: 4, 8: 3}
 _MOST_SEGMENTS = 16
 _USUAL_POSITIONS = 512
+
+Runs = list[tuple[dict[str, np.ndarray], np.ndarray | None]]  # each one's feeds, and where it is not padding
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def _table_rows(index: gs.Tensor, constants: Constants) -> int | None:
 class TextInputs:
     """Feeds tokenised text to a graph."""
 
-    def __init__(self, graph: gs.Graph) -> None:
+    def __init__(self, graph: gs.Graph, positions: int | None = None) -> None:
         roles = input_roles(graph)
         inputs = {roles[tensor.name].role: tensor for tensor in graph.inputs}
         named = inputs.keys()
@@ -77,19 +80,18 @@ class TextInputs:
         ):
             raise InputError(
                 f"The graph has the inputs {', '.join(roles)}.",
-                "Text needs token ids, an attention mask and perhaps token types, each batch by sequence.",
+                "Text needs token ids, an attention mask and perhaps token types, each batch by sequence. "
+                "Pictures need one input, of batch, channels, height and width.",
             )
         rows = {each.role: each.rows for each in roles.values()}
-        self.vocabulary, self.token_types = rows["input_ids"], rows.get("token_type_ids") or 2
         self._batch, self._width = (static_dim(inputs["input_ids"], axis) for axis in (0, 1))
+        longest = self._width or positions or _USUAL_POSITIONS
+        self.limits = InputLimits(longest, rows["input_ids"], rows.get("token_type_ids") or 2)
         # Not the tensors themselves, which would keep the whole graph and its weights alive.
         self._inputs = [(tensor.name, str(role), dtype_of(tensor)) for role, tensor in inputs.items()]
 
-    def longest(self, positions: int | None) -> int:
-        return self._width or positions or _USUAL_POSITIONS
-
-    def feeds(self, batch: Mapping[str, np.ndarray], pad_id: int) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
-        """Each run's feeds and its mask. A graph of fixed shape gets the batch padded and cut to that shape."""
+    def feeds(self, batch: Mapping[str, np.ndarray], pad_id: int) -> Runs:
+        """A graph of fixed shape gets the batch padded and cut to that shape."""
         rows, width = batch["input_ids"].shape
         step = self._batch or rows
         padding = (0, -rows % step), (0, (self._width or width) - width)
@@ -98,7 +100,28 @@ class TextInputs:
         return [
             (
                 {name: padded[role][at : at + step].astype(dtype) for name, role, dtype in self._inputs},
-                padded["attention_mask"][at : at + step],
+                padded["attention_mask"][at : at + step] != 0,
             )
             for at in range(0, rows, step)
         ]
+
+
+class PictureInputs:
+    def __init__(self, tensor: gs.Variable) -> None:
+        self._name, self._dtype, self._batch = tensor.name, dtype_of(tensor), static_dim(tensor, 0)
+        self.limits = InputLimits(channels=static_dim(tensor, 1) or 3)
+
+    def feeds(self, batch: Mapping[str, np.ndarray], pad_id: int) -> Runs:
+        """A graph of a fixed batch gets the last run filled with repeats."""
+        pixels = batch[PIXELS].astype(self._dtype)
+        step = self._batch or len(pixels)
+        filled = np.resize(pixels, (len(pixels) + -len(pixels) % step, *pixels.shape[1:]))
+        return [({self._name: filled[at : at + step]}, None) for at in range(0, len(pixels), step)]
+
+
+GraphInputs = TextInputs | PictureInputs
+
+
+def graph_inputs(graph: gs.Graph, positions: int | None) -> GraphInputs:
+    takes_pictures = len(graph.inputs) == 1 and rank_of(graph.inputs[0]) == 4 and is_float(graph.inputs[0])
+    return PictureInputs(graph.inputs[0]) if takes_pictures else TextInputs(graph, positions)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsify.core.errors import InputError
-from sparsify.models.families import Family
+from sparsify.models.families import Family, declared_class
 from sparsify.models.tasks.classification import Classification
 from sparsify.models.tasks.task import TASKS, GraphShapes, Task
 
@@ -23,10 +23,10 @@ HEADS = {task.head: task for task in sorted(TASKS, key=lambda task: task.precede
 
 def head_of_checkpoint(config: dict[str, Any], family: Family, keys: Collection[str]) -> type[Task]:
     """The weights decide, because configs often name a head that is not there."""
-    classes = config.get("architectures")
-    declared = str(classes[0]) if isinstance(classes, list) and classes else ""
-    for head in HEADS.values():
-        if declared.endswith(head.class_suffix):
+    declared = declared_class(config)
+    heads = [head for head in HEADS.values() if head.takes_pictures or not family.takes_pictures]
+    for head in heads:
+        if declared.endswith((head.class_suffix, family.class_name(head.class_suffix))):
             if head.has_weights(family, keys):
                 return head
             if head.is_fine_tuned:
@@ -34,7 +34,7 @@ def head_of_checkpoint(config: dict[str, Any], family: Family, keys: Collection[
                     f"The config names {declared}, but the checkpoint has no weights for that head.",
                     'Use a complete checkpoint, or correct "architectures" in config.json.',
                 )
-    return next(head for head in HEADS.values() if head.is_likely(family, keys))
+    return next(head for head in heads if head.is_likely(family, keys))
 
 
 def head_of_graph(shapes: GraphShapes, vocabulary: int) -> tuple[type[Task], dict[str, str]] | None:
@@ -51,7 +51,10 @@ def guess_task(output_names: Collection[str]) -> Task:
     return next((head for head in HEADS.values() if head.output_hint and head.output_hint in names), Classification)()
 
 
-def read_task(head: type[Task], folder: Path, config: dict[str, Any], label_count: int = 0) -> Task:
+def read_task(
+    head: type[Task], folder: Path, config: dict[str, Any], label_count: int = 0, pictures: bool = False
+) -> Task:
     """The most particular task of this head that suits the model."""
     suitable = [task for task in TASKS if task.head == head.head and task.suits(config, label_count)]
+    suitable = [task for task in suitable if pictures or not task.needs_pictures]
     return max(suitable, key=lambda task: len(task.__mro__)).read(folder, config, label_count)

@@ -1,4 +1,4 @@
-"""One label for each text, or pair of texts."""
+"""One label for each text, pair of texts or picture."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,12 +16,16 @@ from sparsify.models.tasks.task import Batch, GraphShapes, Outputs, Predictions,
 class Classification(Task):
     head = "classification"
     class_suffix = "ForSequenceClassification"
-    weight_prefixes = ("classifier.",)
     precedence = 2
+    takes_pictures = True
+
+    @classmethod
+    def has_weights(cls, family: Family, keys: Collection[str]) -> bool:
+        return holds(keys, f"{family.classifier}.")
 
     @classmethod
     def is_likely(cls, family: Family, keys: Collection[str]) -> bool:
-        if has_lone_classifier(keys):
+        if has_lone_classifier(keys) and not family.takes_pictures:
             log.warning('Taking the head for %s. If it labels tokens, set "architectures" in config.json.', cls.head)
         return cls.has_weights(family, keys)
 

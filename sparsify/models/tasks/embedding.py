@@ -17,6 +17,7 @@ from sparsify.models.tasks.labels import labelled, read_scores, spearman
 from sparsify.models.tasks.task import Batch, GraphShapes, Outputs, Predictions, Task, Tensor
 
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max", "mean_sqrt_len_tokens": "mean"}
+_POOLINGS = ("cls", "mean", "max", "lasttoken")
 _HIDDEN = "last_hidden_state"
 
 
@@ -27,12 +28,13 @@ class Embedding(Task):
     precedence = 100
     is_fine_tuned = False
     output_hint = "hidden"
+    takes_pictures = True
     by_token = True
     chooses_by_argmax = False
     distance = CosineDistance()
     wanted_labels = "pairs of texts with a score"
 
-    pooling: str | None = None  # cls, mean or max
+    pooling: str | None = None  # one of _POOLINGS
     max_length: int | None = None
 
     @classmethod
@@ -78,6 +80,8 @@ class Embedding(Task):
         hidden = outputs[_HIDDEN]
         if self.pooling == "cls":
             return hidden[:, 0]
+        if self.pooling == "lasttoken":
+            return hidden[list(range(len(hidden))), real.sum(1) - 1]
         if self.pooling == "max":
             return hidden.masked_fill(~real[..., None], -math.inf).amax(1)
         return (hidden * real[..., None]).sum(1) / real.sum(1, keepdim=True)
@@ -91,8 +95,8 @@ def _pooling(configs: list[Path]) -> str | None:
         modes = [_POOLING_FLAGS.get(flag, flag) for flag in flags] or [config.get("pooling_mode")]
         if "out_features" in config:
             log.warning("Embeddings are compared before the projection in %s, which is not pruned.", path.parent.name)
-        elif modes in (["cls"], ["mean"], ["max"]):
+        elif len(modes) == 1 and modes[0] in _POOLINGS:
             pooling = modes[0]
         elif modes != [None]:
-            raise InputError(f"{path} pools by {modes}, which is unsupported.", "Use one of: cls, mean, max.")
+            raise InputError(f"{path} pools by {modes}, which is unsupported.", f"Use one of: {', '.join(_POOLINGS)}.")
     return pooling

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -41,6 +41,7 @@ class Classes:
     def __init__(self, names: Sequence[str], labels: Sequence[Any]) -> None:
         self._names = names
         self._by_name = {label_key(name): index for index, name in enumerate(names)}
+        self._by_name = _synonyms(names) | self._by_name
         self.named = all(label_key(label) in self._by_name for label in labels)
         self._stored = self._match_stored({label for label in labels if isinstance(label, ClassLabel)})
 
@@ -67,9 +68,19 @@ class Classes:
         if number is not None and number.is_integer() and 0 <= number < len(self._names):
             return int(number)
         raise InputError(
-            f"Row {example.row} has the label {label!r}, which the model does not have.",
+            f"{example.place} has the label {label!r}, which the model does not have.",
             f"Use its names ({name_some(self._names, 12)}), or numbers from 0 to {len(self._names) - 1}.",
         )
+
+
+def _synonyms(names: Sequence[str]) -> dict[str, int]:
+    """ImageNet's names are lists, as "tench, Tinca tinca". A folder has one of them, often with underscores."""
+    classes = defaultdict(set)
+    for index, name in enumerate(names):
+        for part in (name, *name.split(", ")):
+            for spelling in (part, part.replace(" ", "_")):
+                classes[label_key(spelling)].add(index)
+    return {key: min(found) for key, found in classes.items() if len(found) == 1 and as_number(key) is None}
 
 
 def other_order(pairs: Iterable[tuple[str, str]]) -> str | None:

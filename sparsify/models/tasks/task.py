@@ -33,6 +33,8 @@ class Task(ABC):
     precedence: ClassVar[int] = 0  # where files fit several heads, the lowest is taken
     is_fine_tuned: ClassVar[bool] = True  # if not, configs often name it where its weights were dropped
     output_hint: ClassVar[str | None] = None  # a word that graphs have in the names of its outputs
+    takes_pictures: ClassVar[bool] = False  # as well as texts
+    needs_pictures: ClassVar[bool] = False
     by_token: ClassVar[bool] = False  # whether the outputs' second axis is the sequence
     chooses_by_argmax: ClassVar[bool] = True  # whether the largest logit is its prediction
     distance: ClassVar[Distance] = KullbackLeibler()

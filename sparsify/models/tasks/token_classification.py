@@ -21,9 +21,12 @@ _PREFIXED = re.compile(r"^[BIESLU][-_]")
 class TokenClassification(Task):
     head = "token-classification"
     class_suffix = "ForTokenClassification"
-    weight_prefixes = ("classifier.weight",)
     precedence = 1
     by_token = True
+
+    @classmethod
+    def has_weights(cls, family: Family, keys: Collection[str]) -> bool:
+        return holds(keys, "classifier.weight", "score.weight")
 
     @classmethod
     def is_likely(cls, family: Family, keys: Collection[str]) -> bool:

@@ -63,11 +63,11 @@ def model_shapes(model: str | Path) -> list[tuple[int, int]]:
 
         shapes = {x.name: x.shape for x in find_linears(OnnxFile(absolute(model)).graph)[0] if x.role == "encoder"}
     else:
-        from sparsify.models.checkpoint import open_checkpoint, role_of
+        from sparsify.models.checkpoint import open_checkpoint
 
         checkpoint = open_checkpoint(model)
         matrices = {name: checkpoint.shape(f"{name}.weight") for name in checkpoint.matrices}
-        shapes = {name: (n, k) for name, (n, k) in matrices.items() if role_of(name) == "encoder"}
+        shapes = {name: (n, k) for name, (n, k) in matrices.items() if checkpoint.role_of(name) == "encoder"}
     if not shapes:
         raise InputError(f"{model} has no encoder weights to time.", "Leave out --model, to time squares.")
     return list(

@@ -9,15 +9,15 @@ import torch
 from sparsify.core.errors import InputError
 from sparsify.core.launch import launched_processes
 from sparsify.core.progress import log
-from sparsify.data.batches import Batch, count_tokens, make_batches
-from sparsify.data.encoding import Feature, TextEncoder
+from sparsify.data.batches import Batch, Feature, count_tokens
+from sparsify.data.encoding import TextEncoder
 from sparsify.data.examples import BUILTIN, Columns, Example, draw, read_examples
 from sparsify.models.tasks import Task
 from sparsify.pruning.calibration.rewording import reworded
 from sparsify.pruning.options import PruneOptions
 
 _TOKENS_BEFORE_RECOVERY = 131_072  # for a method that learns by heart, a token does more than in the training after it
-_PROBE_TOKENS = 6144
+PROBE_TOKENS = 6144
 _HELD_OUT_TOKENS = 8192
 _MOST_TOKENS = 2_000_000
 _FEW_TOKENS = 8192
@@ -31,6 +31,7 @@ class DataUsed:
     tokens: int
     added_tokens: int  # built-in and reworded text
     held_out_tokens: int
+    kind: str = "texts"  # what the examples are
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,15 @@ def make_corpus(
         calibration = _with_repeats_reworded(own, embeddings, special_ids, options.seed)
 
     def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
-        return make_batches(part, tokens, encoder.tokenizer.pad_token_id or 0, embeddings.device)
+        return encoder.batches(part, tokens, embeddings.device)
 
     rows = len({feature.example.row for feature in calibration})
     return Corpus(
         batches(calibration + added, 2 * BATCH_TOKENS),
-        batches(_take(own, _PROBE_TOKENS)),
+        batches(_take(own, PROBE_TOKENS)),
         batches(training),
         batches(held_out),
-        DataUsed(str(options.data), rows, *map(count_tokens, (calibration, added, held_out))),
+        DataUsed(str(options.data), rows, count_tokens(calibration), count_tokens(added), count_tokens(held_out)),
     )
 
 

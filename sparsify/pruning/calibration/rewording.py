@@ -11,7 +11,7 @@ from itertools import cycle
 
 import torch
 
-from sparsify.data.encoding import Feature
+from sparsify.data.batches import Feature
 
 _COMMON = 100  # the most frequent tokens carry the grammar, and stay
 _NEIGHBOURS = 32

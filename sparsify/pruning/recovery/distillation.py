@@ -54,7 +54,8 @@ class Distiller:
             loss.backward()
         # Adam leaves a weight that never has a gradient exactly where it is, so the zeros stay.
         for weight, zeros in self._zeros:
-            weight.grad.masked_fill_(zeros, 0)
+            if weight.grad is not None:
+                weight.grad.masked_fill_(zeros, 0)
         self._processes.average([parameter.grad for parameter in self.parameters if parameter.grad is not None])
         torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
         self.optimizer.param_groups[0]["lr"] = self._peak_rate * min(

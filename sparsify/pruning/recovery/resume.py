@@ -15,7 +15,7 @@ from sparsify.core.outputs import os_errors, staged_files
 from sparsify.core.progress import log
 from sparsify.core.selection import Selection
 from sparsify.core.version import __version__
-from sparsify.data.examples import Example, data_path
+from sparsify.data.examples import Example, data_digest, data_path
 from sparsify.pruning.options import PruneOptions
 
 _PARTS = ("one-shot", "progress")
@@ -36,7 +36,9 @@ def fingerprint(
     facts["include"], facts["exclude"] = list(options.include), list(options.exclude)
     later = options.changed_besides([*facts, "text_column", "pair_column"])
     data = data_path(str(options.data))
-    if not data.is_file():  # a pipe's name says nothing
+    if data.is_dir():
+        later["pictures"] = data_digest(data)
+    elif not data.is_file():  # a pipe's name says nothing
         later["examples"] = examples
     files = [*model_files, data]
     return digest_text(repr([__version__, digest(files), tuple(facts.values()), *later.items()]))
