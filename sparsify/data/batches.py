@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -25,6 +25,13 @@ class Feature:
         return len(self.ids)
 
 
+class Entry(NamedTuple):
+    """Hidden states that enter the model at this block, in place of what the inputs would give."""
+
+    block: int
+    hidden: torch.Tensor
+
+
 @dataclass(frozen=True)
 class Batch:
     """Pictures have no padding, so their three masks have no columns."""
@@ -34,6 +41,7 @@ class Batch:
     real: torch.Tensor  # False at padding
     special: torch.Tensor  # True at padding too
     masked: torch.Tensor  # where a masked LM is asked for the token
+    entry: Entry | None = None
 
     def rows(self, activations: torch.Tensor) -> torch.Tensor:
         """A row for each token that is not padding."""

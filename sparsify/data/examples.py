@@ -24,6 +24,7 @@ from sparsify.data.records import WORD_LISTS
 from sparsify.data.tables import Row, read_rows
 
 BUILTIN = "builtin"
+ARRAYS = ".npz"
 
 _PAIRS = (
     ("question", "context"),
@@ -87,6 +88,8 @@ def read_examples(data: str | Path, columns: Columns) -> list[Example]:
     path = data_path(data)
     if path.is_dir():
         return [_picture(row, each, path) for row, each in enumerate(list_pictures(path), 1)]
+    if path.suffix.lower() == ARRAYS:
+        raise InputError(f"{path} holds arrays, which only `prune` of an ONNX file takes.", "Give texts or pictures.")
     given = [column_key(name) for name in astuple(columns) if name is not None]
     known = {*given, *_TEXTS, *_LABELS, *(name for pair in _PAIRS for name in pair)}
     key_of = cache(column_key)  # so that rows share their keys, however long

@@ -30,7 +30,7 @@ class Family:
     positions_follow_padding: bool = False  # whether position ids start after the padding id
     takes_additive_mask: bool = False  # whether a 4-D mask of the padding can stand for the mask that it would make
     takes_pictures: bool = False
-    is_causal: bool = False  # whether its checkpoints are generators, whose body serves as an embedder
+    takes_any_patches: bool = False  # whether its blocks and its head take a class token and any set of patches
     has_decoder: bool = False  # beside the encoder
     is_named: bool = True  # whether it is a row of `FAMILIES`, and so tested
 
@@ -81,7 +81,6 @@ _LLAMA = Family(
     },
     classifier="score",
     permutable=("values", "mlp"),
-    is_causal=True,
 )
 _VIT = Family(
     class_prefix="ViT",
@@ -91,6 +90,7 @@ _VIT = Family(
     ),
     permutable=("values", "mlp"),
     takes_pictures=True,
+    takes_any_patches=True,
 )
 
 FAMILIES = {

@@ -35,11 +35,12 @@ class Solver:
             for penalty in _PENALTIES
         ]
 
-    def solve(self, weight: torch.Tensor, cross: torch.Tensor, importance: torch.Tensor) -> torch.Tensor:
-        """`cross` is the covariance of the wanted outputs with the inputs, and `importance` is G."""
+    def solve(self, weight: torch.Tensor, cross: torch.Tensor, importance: torch.Tensor | None) -> torch.Tensor:
+        """`cross` is the covariance of the wanted outputs with the inputs, and `importance` is G, if it is known."""
         pull = cross[:, self._order] / self._scale + _RIDGE * weight[:, self._order] * self._scale
         targets = torch.cholesky_solve(pull.T, self._factor).T.contiguous()
-        return (self._prune_in_turn(targets, importance) / self._scale)[:, self._order.argsort()]
+        pruned = self._prune_rows(targets) if importance is None else self._prune_in_turn(targets, importance)
+        return (pruned / self._scale)[:, self._order.argsort()]
 
     def _prune_in_turn(self, targets: torch.Tensor, importance: torch.Tensor) -> torch.Tensor:
         order = importance.diagonal().argsort(descending=True, stable=True)

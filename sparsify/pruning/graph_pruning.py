@@ -1,8 +1,8 @@
-"""The magnitude rule on an ONNX file. It changes stored weights and nothing else, wherever it can."""
+"""Chooses the weights of an ONNX file, and stores their pruned values. It changes nothing else, wherever it can."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -27,6 +27,31 @@ _SAME_PLACES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
+@dataclass(frozen=True)
+class ChosenWeight:
+    name: str
+    role: Role
+    uses: Sequence[WeightUse]
+    modules: list[str]  # those to prune, of the several that it may stack
+    rows: np.ndarray  # whether each output is theirs
+
+    def kept(self, constants: Constants) -> np.ndarray:
+        """By the magnitude rule."""
+        use = self.uses[0]
+        mask = magnitude_mask(weight_value(use, constants), use.reduction_axis)
+        np.moveaxis(mask, use.output_axis, 0)[~self.rows] = True
+        return mask
+
+    def by_magnitude(self, constants: Constants) -> np.ndarray:
+        return _masked(constants.value(self.uses[0].tensor), self.kept(constants))
+
+
+@dataclass(frozen=True)
+class FittedWeight:
+    values: np.ndarray  # as the product sees them
+    bias: tuple[gs.Constant, np.ndarray] | None
+
+
 class GraphPruning:
     def __init__(self, file: OnnxFile, selection: Selection) -> None:
         file.keep_calls(plugin_ops(file.detached.model))
@@ -36,42 +61,56 @@ class GraphPruning:
         self.layers: list[Linear] = []
         self.skipped: list[Skipped] = unread_layers(file.graph, self._constants)
         self.notes: list[str] = []
-
-    def run(self) -> DetachedModel:
         by_name: dict[tuple[str, Role], list[WeightUse]] = defaultdict(list)
-        for use, name, role in named_uses(self._file.graph, self._constants):
+        for use, name, role in named_uses(file.graph, self._constants):
             by_name[name, role].append(use)
-        self._selection.require_matches(part for name, _ in by_name for part in name.split(MERGED))
-        for (name, role), uses in by_name.items():
-            self._prune(name, role, uses)
+        selection.require_matches(part for name, _ in by_name for part in name.split(MERGED))
+        self.chosen = [each for (name, role), uses in by_name.items() if (each := self._choose(name, role, uses))]
+
+    def run(self, fitted: Mapping[str, FittedWeight]) -> DetachedModel:
+        """Those that are not `fitted` are pruned by magnitude."""
+        for weight in self.chosen:
+            self._prune(weight, fitted.get(weight.name))
         if not self.layers:
             why = name_some(dict.fromkeys(each.reason for each in self.skipped)) or "it multiplies by no constant"
             raise InputError(f"There is nothing to prune in {self._file.paths[0]}: {why}.", WHAT_IS_PRUNABLE)
         return self._pruned_model()
 
-    def _prune(self, name: str, role: Role, uses: Sequence[WeightUse]) -> None:
+    def _choose(self, name: str, role: Role, uses: Sequence[WeightUse]) -> ChosenWeight | None:
         use = uses[0]
-        weight, axes = weight_value(use, self._constants), (use.reduction_axis, use.output_axis)
+        weight = weight_value(use, self._constants)
         if weight.ndim < 2 or not weight.size:
-            return
-        kept, chosen = np.ones(weight.shape, np.bool_), []
-        for (module, part), (_, mask) in zip(*(merged_parts(name, use, each) for each in (weight, kept)), strict=True):
-            shape = part.shape[axes[1]], part.shape[axes[0]]
+            return None
+        modules, rows = [], []
+        for module, part in merged_parts(name, use, weight):
+            shape = part.shape[use.output_axis], part.shape[use.reduction_axis]
             if reason := self._selection.skip_reason(module, role, shape) or _unprunable(use, self._constants):
                 self.skipped.append(Skipped(module, reason))
             else:
                 _require_finite(part, module)
-                mask[...] = magnitude_mask(part, use.reduction_axis)
-                chosen.append(module)
-        if not chosen:
+                modules.append(module)
+            rows.append(np.full(shape[0], not reason))
+        return ChosenWeight(name, role, uses, modules, np.concatenate(rows)) if modules else None
+
+    def _prune(self, weight: ChosenWeight, fitted: FittedWeight | None) -> None:
+        name, role, uses, use, chosen = weight.name, weight.role, weight.uses, weight.uses[0], weight.modules
+        change = fitted.values if fitted else weight.kept(self._constants)
+        if fitted and not np.isfinite(change).all():
+            raise GateError(f"After pruning, {name} does not fit in {change.dtype}.", "Prune the model in fp32.")
+        if len(use.tensor.outputs) <= len(uses) and (found := self._stored_source(use.tensor, change)):
+            source, change = found
+            old = self._constants.value(source)
+            self._store(source, change.astype(old.dtype, order="C", copy=False) if fitted else _masked(old, change))
+            pruned = weight_value(use, self._constants)
+        elif any(node.op == "DequantizeLinear" for node in _chain(use.tensor)):
+            why = "its quantised weight is shared or computed; prune the file that it was quantised from"
+            self.skipped += [Skipped(module, why) for module in chosen]
             return
-        pruned = self._prune_in_place(uses, kept)
-        if pruned is None:
-            if any(node.op == "DequantizeLinear" for node in _chain(use.tensor)):
-                why = "its quantised weight is shared or computed; prune the file that it was quantised from"
-                self.skipped += [Skipped(module, why) for module in chosen]
-                return
-            self._own_copies.append((name, uses, pruned := _masked(weight, kept)))
+        else:
+            pruned = change if fitted else _masked(weight_value(use, self._constants), change)
+            self._own_copies.append((name, uses, pruned))
+        if fitted and fitted.bias:
+            self._store(*fitted.bias)
         nodes = [node_name(each.node) for each in uses]
         for layer in describe(use, self._constants, name, role, pruned):
             if layer.name in chosen:
@@ -79,19 +118,13 @@ class GraphPruning:
                     raise GateError(f"{layer.name} is not 2:4 after pruning.", OUR_FAULT)
                 self.layers.append(replace(layer, nodes=nodes))
 
-    def _prune_in_place(self, uses: Sequence[WeightUse], kept: np.ndarray) -> np.ndarray | None:
-        """Returns the weight as the product now sees it, or None if that would change another."""
-        tensor, arrays = uses[0].tensor, self._file.detached.arrays
-        if len(tensor.outputs) > len(uses) or (found := self._stored_source(tensor, kept)) is None:
-            return None
-        source, mask = found
-        values = _masked(self._constants.value(source), mask)
+    def _store(self, source: gs.Tensor, values: np.ndarray) -> None:
+        arrays = self._file.detached.arrays
         (source if isinstance(source, gs.Constant) else source.inputs[0].attrs["value"]).values = values
         (arrays if source.name in arrays else self._small)[source.name] = values
-        return weight_value(uses[0], self._constants)
 
     def _stored_source(self, tensor: gs.Tensor, kept: np.ndarray) -> tuple[gs.Tensor, np.ndarray] | None:
-        """The stored tensor that only this weight is made from, and the mask in its layout."""
+        """The stored tensor that only this weight is made from, and `kept`, a mask or new values, in its layout."""
         while not isinstance(tensor, gs.Constant):
             node = tensor.inputs[0]
             if node.op == "Constant":

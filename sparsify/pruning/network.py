@@ -1,13 +1,14 @@
 """A model with its stack of blocks, and the Linears in them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 import torch
 from torch import nn
 
 from sparsify.core.errors import InputError
+from sparsify.data.batches import Entry
 from sparsify.models.families import Family
 from sparsify.models.outline import find_blocks, linears_of
 
@@ -16,6 +17,9 @@ Linears = Mapping[str, nn.Linear]  # by module name
 
 class Inputs(Protocol):
     """A batch of any kind: texts, or pictures."""
+
+    @property
+    def entry(self) -> Entry | None: ...
 
     def inputs_for(self, names: Sequence[str]) -> dict[str, torch.Tensor]: ...
 
@@ -35,7 +39,13 @@ class Network:
     def __call__(self, batch: Inputs, weights: Mapping[str, torch.Tensor] | None = None) -> Any:
         """`weights` stand in for the parameters of those names."""
         inputs = batch.inputs_for(self.input_names)
-        return torch.func.functional_call(self.model, dict(weights), (), inputs) if weights else self.model(**inputs)
+        with ExitStack() as stack:
+            if entry := batch.entry:
+                for block in self.blocks[: entry.block]:
+                    stack.enter_context(replacing_forward(block, returning(entry.hidden)))
+            if weights:
+                return torch.func.functional_call(self.model, dict(weights), (), inputs)
+            return self.model(**inputs)
 
     def unfit(self, fault: str) -> InputError:
         return InputError(f"{type(self.model).__name__} {fault}.", "Prune it with --method asp alone.")
@@ -43,11 +53,17 @@ class Network:
 
 @contextmanager
 def replacing_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    module.forward = forward
+    earlier, module.forward = vars(module).get("forward"), forward
     try:
         yield
     finally:
         del module.forward
+        if earlier:
+            module.forward = earlier
+
+
+def returning(output: Any) -> Callable[..., Any]:
+    return lambda *_args, **_kwargs: output
 
 
 def first_output(output: Any) -> torch.Tensor:

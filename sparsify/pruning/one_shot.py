@@ -22,7 +22,7 @@ class OneShot:
     kept_dense: list[str] = field(default_factory=list)
     permutation: Permutation | None = None
     singular: list[str] = field(default_factory=list)
-    uncalibrated: list[str] = field(default_factory=list)  # chosen layers that the tokens do not pass in a block
+    uncalibrated: list[str] = field(default_factory=list)  # chosen layers that do not run in a block
 
     @property
     def residual_order(self) -> list[int] | None:

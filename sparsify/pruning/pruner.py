@@ -11,10 +11,9 @@ from sparsify.core.launch import is_first_process, launched_processes
 from sparsify.core.layers import Linear, Skipped
 from sparsify.core.manifest import MANIFEST_NAME, Result, write_manifest
 from sparsify.core.options import takes
-from sparsify.core.outputs import absolute, require_free_folder, staged_files, staged_folder
+from sparsify.core.outputs import absolute, require_free_folder, staged_folder
 from sparsify.core.ownership import files_in
-from sparsify.core.progress import step
-from sparsify.core.selection import LayerOptions, Selection
+from sparsify.core.selection import Selection
 from sparsify.data.examples import data_path
 from sparsify.models.checkpoint import Checkpoint, open_checkpoint
 from sparsify.models.files import model_files
@@ -65,7 +64,7 @@ def prune(
     """Write a copy of a model with the Linears of its blocks pruned to 2:4.
 
     Args:
-        model: A Hub id, a folder or a checkpoint file. An ONNX file takes only `asp`, and the choice of layers.
+        model: A Hub id, a folder or a checkpoint file. An ONNX file takes the methods `asp` and `best`.
         output: The folder to write; for an ONNX file, a file.
         trust_remote_code: Run the Python code that the model ships.
         force: Replace an old output.
@@ -83,7 +82,7 @@ def prune(
         raise InputError("Only --recover can use several processes.", "Add it, or start one process.")
     output = absolute(output)
     if not isinstance(model, Checkpoint) and is_onnx(model):
-        return _prune_onnx(absolute(model), output, options, selection, force)
+        return _prune_onnx(model, output, options, selection, force)
     examples = options.read_examples()
     checkpoint = model
     if not isinstance(checkpoint, Checkpoint):
@@ -124,35 +123,27 @@ def _usual_files(output: Path) -> Iterator[str]:
     yield from (path.relative_to(output).as_posix() for path in model_files(output))
 
 
-def _prune_onnx(source: Path, output: Path, options: PruneOptions, selection: Selection, force: bool) -> PruneResult:
-    harmless = ["seed", "device", *(each.name for each in LayerOptions.declared())]
-    if options != PruneOptions(**{name: getattr(options, name) for name in harmless}):
-        raise InputError(
-            f"{source.name} is an ONNX file, which takes only the method asp, and the options that select layers.",
-            "For the rest, prune the checkpoint that it was exported from.",
-        )
-    from sparsify.graph.files.onnx_file import OnnxFile, onnx_files, require_free_onnx
-    from sparsify.pruning.graph_pruning import GraphPruning
+def _prune_onnx(
+    model: str | Path, output: Path, options: PruneOptions, selection: Selection, force: bool
+) -> PruneResult:
+    from sparsify.pruning.onnx_pruner import prune_onnx
 
-    with step(f"Reading {source.name}"):
-        file = OnnxFile(source)
-    require_free_onnx(output, file.paths, force)
-    _, weights, manifest = onnx_files(output)
-    pruning = GraphPruning(file, selection)
-    with staged_files(output, [weights, manifest]) as folder, step("Pruning"):
-        pruning.run().save(folder / output.name)
-        layers, skipped = pruning.layers, pruning.skipped
-        write_manifest(
-            folder / manifest.name,
-            "prune",
-            source=str(source),
-            options=options.for_manifest() | {"verdicts": selection.verdicts},
-            libraries=["onnx", "onnx-graphsurgeon"],
-            layers=layers,
-            skipped=skipped,
-        )
-    notes = [f"{_MAGNITUDE_LOSES} prune its checkpoint with --data FILE.", *pruning.notes]
-    return PruneResult(output, str(options.method), None, None, layers, skipped, None, None, [], None, [], None, notes)
+    pruned = prune_onnx(model, output, options, selection, force)
+    return PruneResult(
+        output=output,
+        method=str(options.method),
+        model_type=None,
+        head=None,
+        layers=pruned.layers,
+        skipped=pruned.skipped,
+        drift=None,
+        data=pruned.data,
+        sensitivity=[],
+        permutation=None,
+        singular=pruned.singular,
+        recovery=None,
+        notes=[*_method_notes(options, pruned.singular), *pruned.notes],
+    )
 
 
 def _result(pruned: "PrunedModel", checkpoint: Checkpoint, options: PruneOptions, output: Path) -> PruneResult:
@@ -169,21 +160,26 @@ def _result(pruned: "PrunedModel", checkpoint: Checkpoint, options: PruneOptions
         permutation=pruned.one_shot.permutation,
         singular=pruned.one_shot.singular,
         recovery=pruned.recovery,
-        notes=_notes(pruned, options),
+        notes=[*checkpoint.notes, *_method_notes(options, pruned.one_shot.singular), *_notes(pruned, options)],
     )
 
 
-def _notes(pruned: "PrunedModel", options: PruneOptions) -> list[str]:
-    facts, notes = pruned.one_shot, []
+def _method_notes(options: PruneOptions, singular: list[str]) -> list[str]:
+    notes = []
     if not options.solver.needs_data and not options.recover:
         notes.append(f"{_MAGNITUDE_LOSES} try --data FILE with --method best.")
     if options.data is not None and not options.reads_data:
         notes.append(f"The method {options.method} does not use the data.")
-    if facts.singular:
+    if singular:
         notes.append(
-            f"The Hessian of {name_some(facts.singular)} is singular, or nearly: on this data some inputs are constant "
+            f"The Hessian of {name_some(singular)} is singular, or nearly: on this data some inputs are constant "
             "or follow from others. It was damped, which keeps the weights near the dense ones there."
         )
+    return notes
+
+
+def _notes(pruned: "PrunedModel", options: PruneOptions) -> list[str]:
+    facts, notes = pruned.one_shot, []
     if facts.uncalibrated:
         notes.append(f"Outside the blocks' path, so pruned by magnitude: {name_some(facts.uncalibrated)}.")
     if options.only_sparse_in:

@@ -12,7 +12,6 @@ from torch import nn
 from sparsify.data.batches import Batch
 from sparsify.pruning.calibration.calibration import Calibration
 from sparsify.pruning.calibration.importance import propagate_noise
-from sparsify.pruning.calibration.replay import Replay
 from sparsify.pruning.masks import mask_1d
 from sparsify.pruning.network import Linears
 
@@ -27,11 +26,10 @@ def input_norms(calibration: Calibration) -> dict[str, torch.Tensor]:
     """The root mean square of each input of each Linear in the blocks."""
     squares: dict[str, Any] = defaultdict(float)
     tokens: dict[str, int] = defaultdict(int)
-    for batch in calibration.probe:
-        replay = Replay(calibration.network, batch)
+    for replay in calibration.replays(calibration.probe):
         for block in calibration.blocks:
             for name, call in replay.advance(block).items():
-                rows = batch.rows(call.input)
+                rows = replay.batch.rows(call.input)
                 squares[name] += rows.square().sum(0)
                 tokens[name] += len(rows)
     return {name: (total / tokens[name]).sqrt() for name, total in squares.items()}

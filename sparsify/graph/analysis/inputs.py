@@ -81,7 +81,8 @@ class TextInputs:
             raise InputError(
                 f"The graph has the inputs {', '.join(roles)}.",
                 "Text needs token ids, an attention mask and perhaps token types, each batch by sequence. "
-                "Pictures need one input, of batch, channels, height and width.",
+                "Pictures need one input, of batch, channels, height and width. "
+                "For any other, `prune` takes an .npz file of the inputs.",
             )
         rows = {each.role: each.rows for each in roles.values()}
         self._batch, self._width = (static_dim(inputs["input_ids"], axis) for axis in (0, 1))

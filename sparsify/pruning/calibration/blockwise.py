@@ -34,5 +34,5 @@ def prune_blockwise(
             singular += pruner.prune(linears)
         if block is not calibration.blocks[-1]:
             for replay in replays:
-                replay.advance(block)
+                replay.skip(block)
     return singular

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ _TEMPERATURE = 2.0
 
 # Gets a layer's name, input and output, and the batch. It may return another output.
 Watcher = Callable[[str, torch.Tensor, torch.Tensor, Batch], torch.Tensor | None]
-Importance = Callable[[str], torch.Tensor]  # from a layer's name to the Fisher matrix of its outputs
+# From a layer's name to the Fisher matrix of its outputs. None if no gradient reaches it.
+Importance = Callable[[str], torch.Tensor | None]
 
 
 def propagate_noise(calibration: Calibration, linears: Linears, watch: Watcher) -> None:
@@ -40,9 +42,16 @@ def propagate_noise(calibration: Calibration, linears: Linears, watch: Watcher) 
             stack.enter_context(_recomputing(network))
             for name, linear in linears.items():
                 stack.enter_context(linear.register_forward_hook(partial(hook, name, batch)))
-            rows = task.signal(network(batch), batch)
+            rows = task.signal(network(_tracked(batch)), batch)
             noise = torch.randn(rows.shape, generator=generator).to(rows.device)
             rows.backward(task.distance.fisher_noise(rows.detach(), noise, _TEMPERATURE))
+
+
+def _tracked(batch: Batch) -> Batch:
+    """Where gradients start. Token ids have none, so for texts it is their embeddings."""
+    inputs = {name: x.detach().requires_grad_(x.is_floating_point()) for name, x in batch.inputs.items()}
+    entry = batch.entry and batch.entry._replace(hidden=batch.entry.hidden.detach().requires_grad_())
+    return replace(batch, inputs=inputs, entry=entry)
 
 
 @contextmanager
@@ -66,7 +75,7 @@ def output_importance(calibration: Calibration, linears: Linears) -> Iterator[Im
 
         with step("Finding what the predictions depend on"):
             propagate_noise(calibration, linears, watch)
-        yield lambda name: mirrored(read(name))
+        yield lambda name: mirrored(read(name)) if files[name].exists() else None
 
 
 @contextmanager
@@ -74,10 +83,11 @@ def _recomputing(network: Network) -> Iterator[None]:
     """Keep only each block's input for the backward pass, so that activations do not pile up with depth."""
 
     def tracked(_module: nn.Module, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        return output.detach().requires_grad_()
+        return output.detach().requires_grad_().clone()  # which the model may change in place
 
     with ExitStack() as stack:
         for block in network.blocks:
             stack.enter_context(replacing_forward(block, partial(checkpoint, block.forward, use_reentrant=False)))
-        stack.enter_context(network.model.get_input_embeddings().register_forward_hook(tracked))
+        if not network.family.takes_pictures:
+            stack.enter_context(network.model.get_input_embeddings().register_forward_hook(tracked))
         yield

@@ -16,7 +16,6 @@ from sparsify.models.encoders import Encoder
 from sparsify.pruning.calibration.corpus import BATCH_TOKENS, PROBE_TOKENS, Corpus, DataUsed
 from sparsify.pruning.options import PruneOptions
 
-PICTURE_TOKENS = 100_000  # about 500 pictures
 _MOST_TRAINING_TOKENS = 400_000  # they are held in memory
 _FEW_PICTURES = 64
 _MOST_CROPS = 3  # of each picture, for calibration
@@ -38,7 +37,7 @@ def make_picture_corpus(
         held_out = [views.pop() for _ in range(min(_MOST_HELD_OUT, max(1, len(views) // 10)))]
         tokens = (options.step_budget or _MOST_TRAINING_TOKENS) * launched_processes() * BATCH_TOKENS
         training = list(islice(crops, max(1, min(tokens, _MOST_TRAINING_TOKENS) // views[0].tokens)))
-    wanted = len(views) if options.samples else max(1, PICTURE_TOKENS // views[0].tokens)
+    wanted = len(views) if options.samples else max(1, options.solver.calibration_tokens // views[0].tokens)
     own = views[:wanted]
     added = list(islice(crops, min(wanted - len(own), _MOST_CROPS * len(own))))
 

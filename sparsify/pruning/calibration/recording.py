@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,12 @@ class Call:
     input: torch.Tensor
     output: torch.Tensor
     residual: torch.Tensor | None = None  # a tensor of its shape that the output was added to, as it is
+    later: list["Call"] = field(default_factory=list)  # of the same Linear, if they are recorded
+
+    @property
+    def repeats(self) -> list["Call"]:
+        """The later calls on the tokens, as those of a shared block are."""
+        return [each for each in self.later if each.input.shape == self.input.shape]
 
 
 Calls = dict[str, Call]  # each Linear's first, in the order that they were made
@@ -28,7 +34,9 @@ class FarEnoughError(Exception):
 
 
 @contextmanager
-def recording(linears: Linears, until: Callable[[Call], bool] | None = None) -> Iterator[Calls]:
+def recording(
+    linears: Linears, until: Callable[[Call], bool] | None = None, with_later: bool = False
+) -> Iterator[Calls]:
     """The model is stopped as soon as `until` holds for a call."""
     calls: Calls = {}
 
@@ -37,10 +45,13 @@ def recording(linears: Linears, until: Callable[[Call], bool] | None = None) -> 
             raise FarEnoughError
 
     def note_call(name: str, _linear: nn.Module, args: tuple[torch.Tensor], output: torch.Tensor) -> None:
-        stop_if_enough(calls.setdefault(name, Call(args[0], output)))
+        first = calls.setdefault(name, call := Call(args[0], output))
+        if with_later and first is not call:
+            first.later.append(call)
+        stop_if_enough(first)
 
     def note_sum(left: torch.Tensor, right: torch.Tensor) -> None:
-        for call in calls.values():
+        for call in (first.later[-1] if first.later else first for first in calls.values()):
             if call.residual is None and (call.output is left or call.output is right):
                 call.residual = right if call.output is left else left
                 stop_if_enough(call)

@@ -4,16 +4,15 @@ A forward pass cannot be paused. So it starts again for each step, and the modul
 their kept outputs. The model thus makes its own masks and positions, and hardly any product is computed twice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-import torch
 from torch import nn
 
 from sparsify.pruning.calibration.recording import Call, Calls, FarEnoughError, recording
 from sparsify.pruning.calibration.structure import Block, Group
-from sparsify.pruning.network import Inputs, Network, first_output, replacing_forward
+from sparsify.pruning.network import Inputs, Network, replacing_forward, returning
 
 
 class Replay:
@@ -48,17 +47,15 @@ class Replay:
         self._kept = dict.fromkeys(self._network.blocks[: block.index + 1], self._kept[module])
         return calls
 
-    @property
-    def hidden(self) -> torch.Tensor:
-        """What the latest block gave."""
-        return first_output(self._kept[self._network.blocks[0]])
+    def skip(self, block: Block) -> None:
+        self.advance(block)
 
     def _run(self, block: Block, keep: Sequence[nn.Module]) -> None:
         """Raises FarEnoughError, at the end of the block if not before."""
         earlier, self._kept = self._kept, {}
         with ExitStack() as stack:
             for module, output in earlier.items():
-                stack.enter_context(replacing_forward(module, _returning(output)))
+                stack.enter_context(replacing_forward(module, returning(output)))
             for module in keep:
                 stack.enter_context(module.register_forward_hook(self._keep))
             stack.enter_context(self._network.blocks[block.index].register_forward_hook(_stop))
@@ -68,22 +65,30 @@ class Replay:
         self._kept[module] = output
 
 
-def require_replayable(network: Network, blocks: Sequence[Block], batch: Inputs) -> None:
+def is_replayable(network: Network, blocks: Sequence[Block], batch: Inputs) -> bool:
     """A model's own code may pass more than the hidden states between blocks, or change a kept tensor in place."""
-    seen = []
-    with network.blocks[-1].register_forward_hook(lambda _block, _args, out: seen.append(first_output(out))):
+    groups = [(block, group) for block in blocks for group in block.groups]
+    if [block.index for block in blocks] != list(range(len(network.blocks))) or any(x.repeats for _, x in groups):
+        return False
+    with recording(network.linears) as whole:
         network(batch)
     replay = Replay(network, batch)
-    for block in blocks:
-        for group in block.groups:
-            replay.reach(block, group)
-        replay.advance(block)
-    if not batch.rows(replay.hidden - seen[0]).norm() <= 1e-3 * batch.rows(seen[0]).norm():
-        raise network.unfit("computes something else when its blocks are run one at a time")
+    try:
+        for block in blocks:
+            for group in block.groups:
+                if not _agree(replay.reach(block, group), whole[group.first], group, batch):
+                    return False
+            replay.advance(block)
+    except (RuntimeError, KeyError, IndexError, TypeError, ValueError):  # a kept output of the wrong shape or kind
+        return False
+    return True
 
 
-def _returning(output: Any) -> Callable[..., Any]:
-    return lambda *_args, **_kwargs: output
+def _agree(ours: Call, whole: Call, group: Group, batch: Inputs) -> bool:
+    pairs = [(ours.input, whole.input), *([(ours.residual, whole.residual)] if group.has_residual else [])]
+    return all(
+        x is not None and y is not None and batch.rows(x - y).norm() <= 1e-3 * batch.rows(y).norm() for x, y in pairs
+    )
 
 
 def _stop(*_args: Any) -> None:

@@ -40,6 +40,17 @@ class Fit:
         """With `linear(y)` as the targets."""
         return Fit(self.xx, linear.weight @ self.yx, self.mean_x, linear(self.mean_y))
 
+    def mixed(self, other: "Fit", share: float) -> "Fit":
+        """As if `share` of the rows were the other's."""
+        x, y, both = other.mean_x - self.mean_x, other.mean_y - self.mean_y, share * (1 - share)
+        xx, yx = self.xx.lerp(other.xx, share) + both * x.outer(x), self.yx.lerp(other.yx, share) + both * y.outer(x)
+        return Fit(xx, yx, self.mean_x + share * x, self.mean_y + share * y)
+
+    def drawn_to(self, weight: torch.Tensor, share: float) -> "Fit":
+        """As if the inputs also had white noise, of this share of their variance, with `weight` giving its targets."""
+        noise = share * self.xx.diagonal().mean().item()
+        return Fit(with_diagonal(self.xx, noise), self.yx + noise * weight, self.mean_x, self.mean_y)
+
     def uncentred(self) -> "Fit":
         """For fitting y = W x, where no bias takes the means."""
         x, y = self.mean_x, self.mean_y

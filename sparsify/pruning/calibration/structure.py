@@ -1,13 +1,14 @@
 """Learns from one forward pass in what order a block's Linears run, and which of them read the same tensor."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import torch
 from torch import nn
 
 from sparsify.pruning.calibration.recording import Call, recording
-from sparsify.pruning.network import Inputs, Linears, Network, first_output
+from sparsify.pruning.network import Inputs, Linears, Network
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Group:
     linears: dict[str, nn.Linear]
     has_residual: bool  # whether it is one Linear whose output goes straight into a residual sum
     finished: list[nn.Module]  # the largest parts of the block that have run before it, and need not run again
+    repeats: bool  # whether they run on the tokens more than once
+    tables: dict[str, torch.Tensor]  # the rows that a Linear reads after the tokens, as DeBERTa's positions
 
     @property
     def first(self) -> str:
@@ -37,35 +40,32 @@ class Block:
 
 
 def trace_blocks(network: Network, batch: Inputs) -> list[Block]:
-    """A Linear that does not run on the tokens is in no group."""
+    """Those that run, in the order that they do. A Linear that does not run is in no group."""
     ended: list[nn.Module] = []
-    hidden_shapes = set()
-    with ExitStack() as hooks, recording(network.linears) as calls:
-        for block in network.blocks:
-            hook = block.register_forward_hook(lambda _b, _args, out: hidden_shapes.add(first_output(out).shape[:-1]))
-            hooks.enter_context(hook)
-            for module in filter(_holds_a_linear, block.modules()):
-                hooks.enter_context(module.register_forward_hook(lambda module, _args, _out: ended.append(module)))
+    with ExitStack() as hooks, recording(network.linears, with_later=True) as calls:
+        for module in {each for block in network.blocks for each in filter(_holds_a_linear, block.modules())}:
+            hooks.enter_context(module.register_forward_hook(lambda module, _args, _out: ended.append(module)))
         network(batch)
-    if [module for module in ended if module in network.blocks] != network.blocks:
-        raise network.unfit("does not run each of its blocks once, in order")
-
     repeated = {module for module, count in Counter(ended).items() if count > 1}
-    blocks = []
-    for index, block in enumerate(network.blocks):
-        parts = set(block.modules())
-        groups: list[Group] = []
-        for name, call in calls.items():
-            linear = network.linears[name]
-            if linear not in parts or call.input.shape[:-1] not in hidden_shapes:
-                continue
-            if groups and _can_share(calls[groups[-1].first], call):
-                groups[-1].linears[name] = linear
-            else:
-                finished = [each for each in ended[: ended.index(linear)] if each in parts - repeated]
-                groups.append(Group({name: linear}, call.residual is not None, _outermost(finished)))
-        blocks.append(Block(index, groups))
-    return blocks
+    homes = {part: index for index, block in enumerate(network.blocks) for part in block.modules()}
+    groups: dict[int, list[Group]] = defaultdict(list)
+    for name, call in calls.items():
+        linear = network.linears[name]
+        own = groups[homes[linear]]
+        if not (own and _can_share(calls[own[-1].first], call)):
+            before = ended[: ended.index(linear)]
+            finished = _outermost([each for each in before if homes[each] == homes[linear] and each not in repeated])
+            has_residual = all(each.residual is not None for each in (call, *call.repeats))
+            own.append(Group({}, has_residual, finished, bool(call.repeats), {}))
+        own[-1].linears[name] = linear
+        if table := next((each for each in call.later if _is_table(each, call)), None):
+            own[-1].tables[name] = table.input.flatten(0, -2)
+    return [Block(index, own) for index, own in groups.items()]
+
+
+def _is_table(later: Call, first: Call) -> bool:
+    """It has no batch axis to speak of."""
+    return later.input.shape != first.input.shape and later.input.shape[:-2].numel() == 1
 
 
 def _holds_a_linear(module: nn.Module) -> bool:

@@ -24,6 +24,7 @@ class Method:
     prune_calibrated: Callable[["Calibration", "Linears"], list[str]] | None = None  # returns the singular layers
     recovery_rate: float  # Adam's noise undoes a careful fit, so the better the start, the smaller the steps
     calibration_tokens: int = 65_536
+    takes_graphs: bool = False  # whether it can prune an ONNX file
     learns_by_heart: bool = False  # whether a repeated text harms it, and recovery needs other texts than it had
 
     @property
