@@ -1,6 +1,7 @@
 """Every family with every head, from a tiny checkpoint to a real TensorRT-RTX engine."""
 
-from itertools import cycle, product
+import re
+from itertools import product
 
 import onnx
 import pytest
@@ -10,14 +11,21 @@ import transformers
 import sparsify
 from sparsify.models.families import FAMILIES
 from sparsify.models.tasks import HEADS
-from tests.support.models import BLOCKS, is_2_4, save_tiny
+from tests.support.models import BLOCKS, SIDE, has_head, is_2_4, save_tiny
 
-# Each head and each family once, but BERT, which most other tests take, and XLM-R, which is RoBERTa's twin.
+# Each head and each family once, but BERT, which most other tests take, and RoBERTa's two twins.
 # `-m exhaustive` runs the other pairs.
-USUAL = set(zip((name for name in FAMILIES if name not in ("bert", "xlm-roberta")), cycle(HEADS)))
+USUAL = {
+    *zip(("roberta", "distilbert", "electra", "mpnet", "megatron-bert"), HEADS, strict=False),
+    *[("modernbert", "masked-lm"), ("deberta-v2", "classification"), ("albert", "question-answering")],
+    *[("llama", "classification"), ("qwen3", "encoder"), ("vit", "classification"), ("dinov2", "encoder")],
+}
 PAIRS = [
-    pytest.param(*pair, marks=[] if pair in USUAL else pytest.mark.exhaustive) for pair in product(FAMILIES, HEADS)
+    pytest.param(*pair, marks=[] if pair in USUAL else pytest.mark.exhaustive)
+    for pair in product(FAMILIES, HEADS)
+    if has_head(*pair)
 ]
+LINEARS = {"albert": 6, "modernbert": 4 * BLOCKS, "llama": 7 * BLOCKS, "qwen3": 7 * BLOCKS}
 
 
 @pytest.mark.parametrize(("model_type", "head"), PAIRS)
@@ -25,16 +33,18 @@ def test_from_checkpoint_to_report(tmp_path, model_type, head):
     pruned = sparsify.prune(save_tiny(tmp_path / "dense", model_type, head), tmp_path / "pruned")
     assert (pruned.model_type, pruned.head) == (model_type, head)
 
-    auto_class = getattr(transformers, "AutoModel" + HEADS[head].class_suffix.removeprefix("Model"))
-    model, loading = auto_class.from_pretrained(pruned.output, output_loading_info=True)
+    family = FAMILIES[model_type]
+    model_class = getattr(transformers, family.class_name(HEADS[head].class_suffix))
+    model, loading = model_class.from_pretrained(pruned.output, output_loading_info=True)
     assert not loading["missing_keys"]
     linears = {name: module for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)}
-    encoder = {name for name in linears if ".layer." in name}
-    assert len(encoder) == 6 * BLOCKS
+    encoder = {name for name in linears if re.search(r"layers?\.\d", name)}
+    assert len(encoder) == LINEARS.get(model_type, 6 * BLOCKS)
     assert {name for name, module in linears.items() if is_2_4(module.weight)} == encoder
 
     graph = sparsify.export(pruned.output, tmp_path / "model.onnx").output
-    assert [output.name for output in onnx.load(graph).graph.output] == list(model(torch.tensor([[0, 5, 2]])))
+    outputs = model(torch.zeros(1, 3, SIDE, SIDE) if family.takes_pictures else torch.tensor([[0, 5, 2]]))
+    assert [output.name for output in onnx.load(graph).graph.output] == [x for x in outputs if x != "past_key_values"]
     checked = sparsify.check(graph)
     assert checked.ok
     assert {layer.name for layer in checked.layers} == encoder

@@ -134,7 +134,7 @@ def class_and_config(class_name: str, config: dict[str, Any]) -> tuple[Any, Any]
 
 def _without_kernels(config: dict[str, Any]) -> dict[str, Any]:
     """These keys can name a kernel on the Hub, whose code transformers would fetch and run."""
-    kept = {key: value for key, value in config.items() if "_implementation" not in key}
+    kept = {key: value for key, value in config.items() if "_implementation" not in str(key)}
     return {key: _without_kernels(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 

@@ -36,7 +36,10 @@ class PruneOptions(DeviceOptions, LayerOptions, TextOptions, CheckpointOptions):
         if (self.recover_steps or self.recover_minutes) and not self.recover:
             raise InputError("A recovery budget is given without --recover.", "Add --recover.")
         if self.data is None and (reader := self._first_to_need_text()):
-            raise InputError(f"{reader} needs text.", "Pass --data FILE, or --data builtin for general English.")
+            raise InputError(
+                f"{reader} needs text or pictures.",
+                "Pass --data FILE or FOLDER, or --data builtin for general English.",
+            )
 
     @property
     def solver(self) -> Method:

@@ -8,9 +8,9 @@ from sparsify.models.families import FAMILIES
 from sparsify.models.tasks import HEADS
 from sparsify.pruning.network import Network
 from sparsify.pruning.permutation import permute
-from tests.support.models import read_weights, save_tiny, tiny_model, write_weights
+from tests.support.models import SIDE, has_head, read_weights, save_tiny, tiny_model, write_weights
 
-CASES = [(model_type, head, {}) for model_type in FAMILIES for head in HEADS]
+CASES = [(model_type, head, {}) for model_type in FAMILIES for head in HEADS if has_head(model_type, head)]
 CASES += [("electra", "masked-lm", {"embedding_size": 64}), ("bert", "masked-lm", {"tie_word_embeddings": False})]
 
 
@@ -20,12 +20,16 @@ def test_the_dense_function_is_unchanged(model_type, head, options):
     network = Network(copy.deepcopy(original), FAMILIES[model_type], [])
     result = permute(network, network.linears, {}, seed=0)
     assert result.kept_after > result.kept_before
-    assert (result.residual_order is None) == (head == "encoder")
-    moved = [not torch.equal(x.weight, original.get_submodule(name).weight) for name, x in network.linears.items()]
-    assert sum(moved) == (8 if head == "encoder" else 12)
-    ids = torch.randint(2, 64, (3, 20))
-    mask = torch.arange(20) < torch.tensor([[20], [9], [1]])
-    torch.testing.assert_close(dict(network.model(ids, mask)), dict(original(ids, mask)), atol=1e-6, rtol=0)
+    stream_moves = head != "encoder" and "residual" in network.family.permutable
+    assert (result.residual_order is not None) == stream_moves
+    stays = [name for name, x in network.linears.items() if torch.equal(x.weight, original.get_submodule(name).weight)]
+    queries_and_keys = tuple(network.family.linears_in("query", "key"))
+    assert stays == [name for name in network.linears if name.endswith(queries_and_keys) and not stream_moves]
+    inputs = [torch.randint(2, 64, (3, 20)), torch.arange(20) < torch.tensor([[20], [9], [1]])]
+    if network.family.takes_pictures:
+        inputs = [torch.randn(3, 3, SIDE, SIDE).double()]
+    ours, theirs = ([x for x in model(*inputs).values() if torch.is_tensor(x)] for model in (network.model, original))
+    torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
 
 
 def test_the_saved_model_keeps_more_and_a_spare_pooler_follows(cli, tmp_path, other_texts):

@@ -3,8 +3,10 @@
 import json
 import string
 
+import numpy as np
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
@@ -14,21 +16,47 @@ from sparsify.models.tasks import HEADS
 BLOCKS = 2
 HIDDEN = 64
 POSITIONS = 192
+SIDE = 32
+TEXT_FAMILIES = [name for name, family in FAMILIES.items() if not family.takes_pictures]
+_SHARED_HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+_OWN_SETTINGS = {
+    "modernbert": {"local_attention": 8, "bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2},
+    # As DeBERTa-v3.
+    "deberta-v2": {
+        **{"relative_attention": True, "share_att_key": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 16},
+        **{"position_biased_input": False, "type_vocab_size": 0, "norm_rel_ebd": "layer_norm"},
+    },
+    "llama": _SHARED_HEADS,
+    "qwen3": _SHARED_HEADS,
+}
 _SPECIALS = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]"]  # padding is 1, as RoBERTa and MPNet need
 _VOCABULARY = [*_SPECIALS, *string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase), *".,?"]
 
 
+def has_head(model_type, head):
+    family = FAMILIES[model_type]
+    return hasattr(transformers, family.class_name(HEADS[head].class_suffix)) and (
+        HEADS[head].takes_pictures or not family.takes_pictures
+    )
+
+
 def tiny_model(model_type="bert", head="encoder", hidden=HIDDEN, intermediate=128, seed=0, **overrides):
+    family = FAMILIES[model_type]
     sizes = {"hidden_size": hidden, "num_hidden_layers": BLOCKS, "num_attention_heads": 2}
     sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = intermediate
-    if model_type == "electra":
+    if model_type in ("electra", "albert"):
         sizes["embedding_size"] = hidden // 2
+    if model_type == "deberta-v2":
+        sizes["pooler_hidden_size"] = hidden
     if model_type.endswith("roberta"):
         sizes["type_vocab_size"] = 1
     settings = {"vocab_size": 64, "max_position_embeddings": POSITIONS, "pad_token_id": 1, "initializer_range": 0.1}
+    if family.takes_pictures:
+        settings = {"image_size": SIDE, "patch_size": 8, "initializer_range": 0.1}
+    settings |= _OWN_SETTINGS.get(model_type, {})
     if head.endswith("classification"):
         settings["num_labels"] = 3
-    model_class = getattr(transformers, FAMILIES[model_type].class_prefix + HEADS[head].class_suffix)
+    model_class = getattr(transformers, family.class_name(HEADS[head].class_suffix))
     torch.manual_seed(seed)
     model = model_class(model_class.config_class(**sizes | settings | overrides)).eval()
     for parameter in model.parameters():
@@ -49,7 +77,20 @@ def save_tokenizer(folder):
 
 def save_tiny(folder, model_type="bert", head="encoder", dtype=torch.float32, shard_size="1GB", **options):
     tiny_model(model_type, head, **options).to(dtype).save_pretrained(folder, max_shard_size=shard_size)
-    save_tokenizer(folder)
+    if FAMILIES[model_type].takes_pictures:
+        transformers.ViTImageProcessorPil(size={"height": SIDE, "width": SIDE}).save_pretrained(folder)
+    else:
+        save_tokenizer(folder)
+    return folder
+
+
+def save_pictures(folder, count=48, labels=("",), seed=0):
+    """Smooth random ones, of several sizes, dealt out among the labels' subfolders."""
+    generator = np.random.default_rng(seed)
+    for index in range(count):
+        (home := folder / labels[index % len(labels)]).mkdir(parents=True, exist_ok=True)
+        coarse = Image.fromarray(generator.integers(256, size=(3, 3, 3), dtype=np.uint8))
+        coarse.resize((40 + index % 5, 36), Image.Resampling.BILINEAR).save(home / f"{index}.png")
     return folder
 
 

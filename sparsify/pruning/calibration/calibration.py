@@ -30,7 +30,7 @@ class Calibration:
         return blocks
 
     @cached_property
-    def _is_replayable(self) -> bool:
+    def is_replayable(self) -> bool:
         if not (replayable := is_replayable(self.network, self.blocks, self._sample)):
             log.warning("This model's blocks cannot run one at a time, so each step runs it from the start: slower.")
         return replayable
@@ -43,7 +43,7 @@ class Calibration:
     def replays(self, batches: Sequence[Batch] | None = None, stay_dense: bool = False) -> Stream:
         """With `stay_dense`, they do not see the pruning of a block that they have passed."""
         network = self.network
-        if self._is_replayable:
+        if self.is_replayable:
             return [Replay(network, batch) for batch in batches or self.batches]
         parts = (each for name, linear in network.linears.items() for each in linear.named_parameters(name))
         weights = {name: parameter.clone() for name, parameter in parts} if stay_dense else None

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,19 +38,12 @@ def propagate_noise(calibration: Calibration, linears: Linears, watch: Watcher) 
 
     for batch in calibration.probe:
         with ExitStack() as stack, torch.enable_grad():
-            stack.enter_context(_recomputing(network))
+            stack.enter_context(_tracking(network, recompute=calibration.is_replayable))
             for name, linear in linears.items():
                 stack.enter_context(linear.register_forward_hook(partial(hook, name, batch)))
-            rows = task.signal(network(_tracked(batch)), batch)
+            rows = task.signal(network(batch), batch)
             noise = torch.randn(rows.shape, generator=generator).to(rows.device)
             rows.backward(task.distance.fisher_noise(rows.detach(), noise, _TEMPERATURE))
-
-
-def _tracked(batch: Batch) -> Batch:
-    """Where gradients start. Token ids have none, so for texts it is their embeddings."""
-    inputs = {name: x.detach().requires_grad_(x.is_floating_point()) for name, x in batch.inputs.items()}
-    entry = batch.entry and batch.entry._replace(hidden=batch.entry.hidden.detach().requires_grad_())
-    return replace(batch, inputs=inputs, entry=entry)
 
 
 @contextmanager
@@ -79,15 +71,18 @@ def output_importance(calibration: Calibration, linears: Linears) -> Iterator[Im
 
 
 @contextmanager
-def _recomputing(network: Network) -> Iterator[None]:
-    """Keep only each block's input for the backward pass, so that activations do not pile up with depth."""
+def _tracking(network: Network, recompute: bool) -> Iterator[None]:
+    """Gradients start at the first block that runs. To `recompute` keeps activations from piling up with depth."""
 
-    def tracked(_module: nn.Module, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        return output.detach().requires_grad_().clone()  # which the model may change in place
+    def tracked(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        hidden = next(each for each in (*args, *kwargs.values()) if torch.is_tensor(each))
+        if not hidden.requires_grad:
+            start = hidden.detach().requires_grad_().clone()  # which the block may change in place
+            args = tuple(start if each is hidden else each for each in args)
+            kwargs = {name: start if each is hidden else each for name, each in kwargs.items()}
+        return checkpoint(forward, *args, use_reentrant=False, **kwargs) if recompute else forward(*args, **kwargs)
 
     with ExitStack() as stack:
         for block in network.blocks:
-            stack.enter_context(replacing_forward(block, partial(checkpoint, block.forward, use_reentrant=False)))
-        if not network.family.takes_pictures:
-            stack.enter_context(network.model.get_input_embeddings().register_forward_hook(tracked))
+            stack.enter_context(replacing_forward(block, partial(tracked, block.forward)))
         yield

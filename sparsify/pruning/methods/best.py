@@ -66,7 +66,8 @@ def _dense_targets(dense: Stream, block: Block, groups: list[Group], row_counts:
         calls = replay.advance(block)
         for group, wanted in zip(groups, targets, strict=True):
             call = calls[group.first]
-            rows = replay.batch.rows(call.output + call.residual if group.has_residual else call.input)
+            residual = call.residual if group.has_residual else None
+            rows = replay.batch.rows(call.input if residual is None else call.output + residual)
             # Pooling, as in Swin, changes the number of rows on the way.
             wanted[at] = wanted[at].copy_(rows) if wanted[at].shape == rows.shape else rows.clone()
     return targets

@@ -1,22 +1,24 @@
-"""Calibration on blocks that are not BERT's. The rows here are the tests' own."""
+"""Calibration on blocks that are not BERT's."""
 
 import copy
 import gc
 from collections import Counter
-from dataclasses import dataclass
 
 import pytest
 import torch
 import transformers
 
-import sparsify
-from sparsify.models.families import FAMILIES, Family
+from sparsify.data.batches import Batch
+from sparsify.models.families import FAMILIES
 from sparsify.models.tasks import HEADS
+from sparsify.models.tasks.picture_embedding import PictureEmbedding
+from sparsify.pruning import refitting
 from sparsify.pruning.calibration.calibration import Calibration
 from sparsify.pruning.calibration.replay import Replay
+from sparsify.pruning.calibration.rerun import Rerun
 from sparsify.pruning.methods import best, load_method
 from sparsify.pruning.network import Network
-from tests.support.models import is_2_4, save_tiny, tiny_model
+from tests.support.models import is_2_4, tiny_model
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2}
 TEXT = {"vocab_size": 64, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
@@ -36,32 +38,17 @@ MODELS = {
 }
 
 
-@dataclass
-class Unpadded:
-    inputs: dict
-
-    @property
-    def real(self):
-        return slice(None)
-
-    def inputs_for(self, _names):
-        return self.inputs
-
-    def rows(self, activations):
-        return activations.flatten(0, 1)
-
-
 def batch_for(model):
+    no_padding = torch.zeros(16, 0, dtype=torch.bool)
     if model.main_input_name == "pixel_values":
-        return Unpadded({"pixel_values": torch.randn(16, 3, 16, 16)})
-    return Unpadded({"input_ids": torch.randint(3, 64, (12, 24))})
+        return Batch([], {"pixel_values": torch.randn(16, 3, 16, 16)}, *[no_padding] * 3)
+    return Batch([], {"input_ids": torch.randint(3, 64, (12, 24))}, *[torch.ones(12, 24, dtype=torch.bool)] * 3)
 
 
 def calibration_of(model):
-    blocks = next(name for name, module in model.named_modules() if isinstance(module, torch.nn.ModuleList))
-    family = Family(class_prefix="", base="", blocks=blocks, linears={}, lm_head="")
-    batches = [batch_for(model) for _ in range(4)]
-    return Calibration(Network(model, family, []), HEADS["encoder"](), batches, batches[:1], seed=0)
+    family, batches = FAMILIES[model.config.model_type], [batch_for(model) for _ in range(4)]
+    task = PictureEmbedding() if family.takes_pictures else HEADS["encoder"]()
+    return Calibration(Network(model, family, [model.main_input_name]), task, batches, batches[:1], seed=0)
 
 
 def random_model(model_type):
@@ -113,6 +100,7 @@ def test_on_new_inputs_best_beats_sparsegpt(model_type):
 
 def test_best_computes_each_of_berts_products_once_for_each_stream(monkeypatch):
     calibration = calibration_of(tiny_model().requires_grad_(False))
+    assert calibration.is_replayable
     block, products = calibration.blocks[0], Counter()
     names, linear = {id(each.weight): name for name, each in block.linears.items()}, torch.nn.functional.linear
 
@@ -127,43 +115,62 @@ def test_best_computes_each_of_berts_products_once_for_each_stream(monkeypatch):
 
 def test_the_activations_that_best_holds_do_not_grow_with_depth(monkeypatch):
     calibration = calibration_of(tiny_model(num_hidden_layers=5).requires_grad_(False))
-    held, refit = [], best._refit
+    held, refit = [], best.refit
 
     def count(*args):
         tensors = [each for each in gc.get_objects() if type(each) is torch.Tensor and each.shape[:2] == (12, 24)]
         held.append(sum(each.numel() for each in tensors))
         return refit(*args)
 
-    monkeypatch.setattr(best, "_refit", count)
+    monkeypatch.setattr(best, "refit", count)
     best.prune_best(calibration, calibration.network.linears)
     assert held[4:] == held[4:8] * 4
     one_stream = len(calibration.batches) * 12 * 24 * 64
     assert 2 * one_stream < max(held) < 7 * one_stream
 
 
-def test_blocks_that_cannot_run_one_at_a_time_are_refused(tmp_path, texts, monkeypatch):
+def test_blocks_that_cannot_run_one_at_a_time_are_run_whole_and_it_says_so(monkeypatch, caplog):
     def with_a_long_skip(stack, hidden, attention_mask=None, *_args, **_kwargs):
         first = stack.layer[0](hidden, attention_mask)
         last = stack.layer[2](stack.layer[1](first, attention_mask) + first, attention_mask)
         return transformers.modeling_outputs.BaseModelOutputWithPastAndCrossAttentions(last)
 
     monkeypatch.setattr("transformers.models.bert.modeling_bert.BertEncoder.forward", with_a_long_skip)
-    with pytest.raises(sparsify.InputError, match="computes something else when its blocks are run one at a time"):
-        sparsify.prune(save_tiny(tmp_path / "three", num_hidden_layers=3), tmp_path / "out", data=texts)
-    with pytest.raises(sparsify.InputError, match="does not run each of its blocks once"):
-        sparsify.prune(save_tiny(tmp_path / "four", num_hidden_layers=4), tmp_path / "out", data=texts)
+    calibration = calibration_of(tiny_model(num_hidden_layers=4).requires_grad_(False))
+    assert [block.index for block in calibration.blocks] == [0, 1, 2]
+    assert all(isinstance(each, Rerun) for each in calibration.replays())
+    assert "runs it from the start" in caplog.text
 
 
-def test_one_more_family_is_a_row(tmp_path, texts, other_texts, monkeypatch):
-    roles = {"attn.Wqkv": "query_key_value", "attn.Wo": "attention_output", "mlp.Wi": "mlp_up", "mlp.Wo": "mlp_down"}
-    row = Family(class_prefix="ModernBert", base="model", blocks="layers", linears=roles, lm_head="decoder")
-    monkeypatch.setitem(FAMILIES, "modernbert", row)
-    dense = save_tiny(tmp_path / "dense", "modernbert", "token-classification", **MODELS["modernbert"][0])
-    pruned = [sparsify.prune(dense, tmp_path / method, method=method, data=texts).output for method in ("best", "asp")]
-    graph = sparsify.export(pruned[0], tmp_path / "model.onnx").output
-    ours, magnitude = (sparsify.evaluate(each, other_texts, baseline=dense).drift["kl"] for each in (graph, pruned[1]))
-    assert ours < 0.5 * magnitude
-    rows = sparsify.report(sparsify.build(graph, tmp_path / "engine").output).layers
-    assert [row.is_2_4 for row in rows] == [True] * 8
-    with pytest.raises(sparsify.InputError, match="No channels of ModernBert"):
-        sparsify.prune(dense, tmp_path / "permuted", permute=True)
+def test_running_the_model_whole_gives_the_weights_that_a_replay_gives():
+    dense, weights = random_model("bert"), []
+    for replayable in (True, False):
+        torch.manual_seed(1)
+        calibration = calibration_of(copy.deepcopy(dense))
+        vars(calibration)["is_replayable"] = replayable
+        best.prune_best(calibration, calibration.network.linears)
+        weights.append(calibration.network.model.state_dict())
+    torch.testing.assert_close(*weights)
+
+
+def test_a_shared_linear_is_measured_at_all_of_its_calls():
+    calibration = calibration_of(tiny_model("albert", num_hidden_layers=3).requires_grad_(False))
+    (block,), seen = calibration.blocks, []
+    group, replay = block.groups[-1], calibration.replays()[0]
+    with group.linears[group.first].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+        taken = replay.reach(block, group).input
+    shares = [(taken == each).all(-1).float().mean().item() for each in seen]
+    assert shares == pytest.approx([1 / 3] * 3, abs=0.1)
+    assert sum(shares) == pytest.approx(1)
+
+
+def test_debertas_table_of_positions_is_fitted_too(monkeypatch):
+    dense, errors = random_model("deberta-v2"), []
+    table = dense.encoder.get_rel_embedding()
+    for share in (refitting._TABLE_SHARE, 0.0):
+        monkeypatch.setattr(refitting, "_TABLE_SHARE", share)
+        calibration = calibration_of(pruned := copy.deepcopy(dense))
+        best.prune_best(calibration, calibration.network.linears)
+        keys = [model.encoder.layer[1].attention.self.key_proj(table) for model in (pruned, dense)]
+        errors.append((keys[0] - keys[1]).norm())
+    assert errors[0] < 0.9 * errors[1]
