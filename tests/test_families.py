@@ -44,7 +44,9 @@ def test_from_checkpoint_to_report(tmp_path, model_type, head):
 
     graph = sparsify.export(pruned.output, tmp_path / "model.onnx").output
     outputs = model(torch.zeros(1, 3, SIDE, SIDE) if family.takes_pictures else torch.tensor([[0, 5, 2]]))
-    assert [output.name for output in onnx.load(graph).graph.output] == [x for x in outputs if x != "past_key_values"]
+    assert [output.name for output in onnx.load(graph).graph.output] == [
+        x for x in outputs if torch.is_tensor(outputs[x])
+    ]
     checked = sparsify.check(graph)
     assert checked.ok
     assert {layer.name for layer in checked.layers} == encoder
@@ -55,4 +57,5 @@ def test_from_checkpoint_to_report(tmp_path, model_type, head):
     assert {row.name for row in report.layers} == encoder
     assert report.summary["undecided"] == len(encoder)
     assert all(row.engine_layer and row.is_2_4 for row in report.layers)
-    assert (report.attention.blocks, report.attention.fused) == (BLOCKS, BLOCKS)
+    # RTX does not fuse DeBERTa's attention in a plain export either.
+    assert (report.attention.blocks, report.attention.fused) == (BLOCKS, 0 if model_type == "deberta-v2" else BLOCKS)

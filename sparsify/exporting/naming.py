@@ -23,7 +23,7 @@ def name_after_modules(graph: gs.Graph, modules: Mapping[str, str], wrapper_pref
         # A tied embedding table can arrive under the name of the decoder, which needs that name for its own copy.
         if node.op == "Gather" and node.inputs[0].name.endswith(".weight") and (module := modules.get(node.name)):
             node.inputs[0].name = _numbered(f"{module}.weight", weights)
-    for use in weight_uses(graph, Constants(graph)):
+    for use in {id(use.tensor): use for use in weight_uses(graph, Constants(graph))}.values():
         if module := modules.get(use.node.name):
             use.tensor.name = _numbered(f"{module}.weight", weights)
     nodes: Counter[str] = Counter()

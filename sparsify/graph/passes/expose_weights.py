@@ -6,6 +6,7 @@ After:  MatMul(x, encoder.layer.0.output.dense.weight)
 
 from collections.abc import Mapping
 
+import numpy as np
 import onnx_graphsurgeon as gs
 
 from sparsify.core.layers import SPARSE_LINEAR
@@ -30,9 +31,12 @@ def expose_weights(edit: Editor, traced: Mapping[str, str] | None = None) -> Non
         if isinstance(old, gs.Constant) and (is_own or not module):
             continue
         edit.change(use.node)
-        if (key := (id(old), module)) not in made:
-            values, holder = weight_value(use, constants), holders.pop(name, None)
-            is_spare = holder is not None and any(source is holder for source in constants.sources(old))
+        values, sources = weight_value(use, constants), constants.sources(old)
+        # A module that is called again, as in ALBERT, gets the same weight through nodes of its own.
+        earlier = made.get(key := (id(sources[0]), module))
+        if earlier is None or not np.array_equal(earlier.values, values):
+            holder = holders.pop(name, None)
+            is_spare = holder is not None and any(source is holder for source in sources)
             made[key] = edit.renew(holder, values) if is_spare else edit.constant(values, name=name)
         use.node.inputs[use.operand] = made[key]
 
