@@ -1,5 +1,6 @@
 """What the torch model computes in fp32: the standard that an export is held to."""
 
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ class ReferenceBatch:
 @dataclass(frozen=True)
 class Reference:
     batches: list[ReferenceBatch]
-    is_2_4: dict[str, bool]  # for each Linear that ran
+    is_2_4: dict[str, bool]  # for each Linear that ran on the inputs
     peaks: dict[str, float]  # the largest magnitude that enters or leaves each module
 
     @property
@@ -31,9 +32,11 @@ class Reference:
 
 def record_reference(model: Any, samples: Samples) -> Reference:
     peaks: dict[str, float] = {}
+    shapes: dict[str, set[torch.Size]] = defaultdict(set)
 
     def note_peak(name: str, _module: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         floats = [value for value in (*inputs, output) if torch.is_tensor(value) and value.is_floating_point()]
+        shapes[name].add(floats[0].shape)
         peaks[name] = max([peaks.get(name, 0.0), *(value.abs().max().item() for value in floats)])
 
     with ExitStack() as hooks, torch.no_grad():
@@ -44,7 +47,8 @@ def record_reference(model: Any, samples: Samples) -> Reference:
     is_2_4 = {
         name: judge(module.weight.numpy(), reduction_axis=1, output_axis=0)[0]
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) and name in peaks
+        # One that reads only a table, whatever the batch, becomes a constant of the graph.
+        if isinstance(module, torch.nn.Linear) and len(shapes[name]) > 1
     }
     return Reference(batches, is_2_4, peaks)
 

@@ -125,7 +125,7 @@ class CheckpointPruning:
         folder, trust = checkpoint.tokenizer_folder, self.trust_remote_code
         encoder = open_encoder(folder, examples, task.layout, limits, options.max_length, trust)
         if isinstance(encoder, TextEncoder):
-            corpus = make_corpus(examples, task, encoder, options, model.get_input_embeddings().weight)
+            corpus = make_corpus(examples, task, encoder, options, network.token_embeddings)
         else:
             corpus = make_picture_corpus(examples, encoder, options, model.device)
         return Calibration(network, task, corpus.calibration, corpus.probe, options.seed), corpus

@@ -47,6 +47,13 @@ class Network:
                 return torch.func.functional_call(self.model, dict(weights), (), inputs)
             return self.model(**inputs)
 
+    @property
+    def token_embeddings(self) -> torch.Tensor:
+        try:
+            return self.model.get_input_embeddings().weight
+        except (NotImplementedError, AttributeError) as error:
+            raise self.unfit("has no table of token embeddings") from error
+
     def unfit(self, fault: str) -> InputError:
         return InputError(f"{type(self.model).__name__} {fault}.", "Prune it with --method asp alone.")
 
