@@ -39,12 +39,12 @@ OWN_SIZES: dict[str, dict[str, Any]] = {
     "focalnet": {"depths": [1, 1], "embed_dim": 32, "hidden_sizes": [32, 64], "patch_size": 4},
     "convnext": {"depths": [1, 1], "hidden_sizes": [32, 64], "num_stages": 2, "patch_size": 4},
     "convnextv2": {"depths": [1, 1], "hidden_sizes": [32, 64], "num_stages": 2, "patch_size": 4},
-    "funnel": {"block_sizes": [1, 1], "n_head": 2, "num_decoder_layers": 1, "architectures": ["FunnelModel"]},
+    "funnel": {"block_sizes": [1, 1], "n_head": 2, "num_decoder_layers": 1},
     "longformer": {"attention_window": 8},
     "mobilebert": {"embedding_size": 32, "intra_bottleneck_size": 32},
     "xmod": {"default_language": "en_XX"},
 }
-MOST_PARAMETERS = 20_000_000
+MOST_PARAMETERS = 12_000_000
 
 
 def model_types() -> list[str]:

@@ -8,7 +8,7 @@ from sparsify.pruning.admm import Solver
 from sparsify.pruning.calibration.statistics import Fit, FitMoments, is_singular, require_finite
 from sparsify.pruning.network import Linears
 
-_TABLE_SHARE = float(__import__("os").environ.get("TS", 0.3))
+_TABLE_SHARE = 0.3  # of the fit, against the tokens'
 
 
 def refit(

@@ -55,6 +55,10 @@ class Embedding(Task):
     def layout(self) -> TextLayout:
         return TextLayout(pairs="apart", usual_length=self.max_length)
 
+    @property
+    def pools_one_token(self) -> bool:
+        return self.pooling in ("cls", "lasttoken")
+
     def signal(self, outputs: Outputs, batch: Batch) -> Tensor:
         from torch.nn.functional import normalize
 

@@ -76,6 +76,11 @@ class Task(ABC):
     def layout(self) -> TextLayout:
         return TextLayout()
 
+    @property
+    def pools_one_token(self) -> bool:
+        """Whether a single token's hidden state is the whole result."""
+        return False
+
     def adapt_builtin(self, questions: Sequence[Example]) -> Sequence[Example]:
         """The built-in text is questions with their passages."""
         return as_single_texts(questions)

@@ -1,8 +1,9 @@
 """The texts that pruning learns from: a seeded sample, with a slice held out to judge recovery."""
 
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -21,6 +22,8 @@ PROBE_TOKENS = 6144
 _HELD_OUT_TOKENS = 8192
 _MOST_TOKENS = 2_000_000
 _FEW_TOKENS = 8192
+_OPENING_TOKENS = 24
+_MOST_OPENINGS = 4096
 BATCH_TOKENS = 1024
 
 
@@ -81,6 +84,8 @@ def make_corpus(
         wanted = min(_MOST_TOKENS, (options.step_budget or _MOST_TOKENS) * launched_processes() * BATCH_TOKENS)
         training = training + _take(copies, wanted - count_tokens(training))
     elif method.learns_by_heart:
+        if task.pools_one_token and not options.samples:
+            own = _with_openings(own, sample, encoder, options.seed)
         calibration = _with_repeats_reworded(own, embeddings, special_ids, options.seed)
 
     def batches(part: list[Feature], tokens: int = BATCH_TOKENS) -> list[Batch]:
@@ -106,6 +111,25 @@ def _more_text(
     if room > 0 and options.data != BUILTIN:
         general = encoder.encode(task.adapt_builtin(read_examples(BUILTIN, Columns())), min(room, tokens))
     return general + _take(copies, min(room - count_tokens(general), tokens))
+
+
+def _with_openings(own: list[Feature], sample: Sequence[Example], encoder: TextEncoder, seed: int) -> list[Feature]:
+    """Long texts give few of the one token that counts. Up to half of them make way for the openings of many more."""
+    read = {feature.example.row for feature in own}
+    unread = [example for example in sample if example.row not in read][:_MOST_OPENINGS]
+    tokens = count_tokens(own)
+    openings = _take(map(_opening, encoder.encode(unread) if unread else []), tokens // 2)
+    mixed = _take(own, tokens - count_tokens(openings)) + openings
+    return random.Random(seed).sample(mixed, len(mixed))
+
+
+def _opening(feature: Feature) -> Feature:
+    """With its last token, which closes a text."""
+
+    def cut(values: list[int]) -> list[int]:
+        return values[:-1][: _OPENING_TOKENS - 1] + values[-1:]
+
+    return replace(feature, ids=cut(feature.ids), types=cut(feature.types), special=cut(feature.special))
 
 
 def _with_repeats_reworded(

@@ -79,3 +79,17 @@ def test_rewording_swaps_a_word_everywhere_alike_and_spares_special_tokens(encod
         assert all(old == new for old, new in swaps if min(old, new) < 5)
         changed += original.ids != copy.ids
     assert changed > 150
+
+
+def test_an_embedder_of_the_first_token_also_reads_the_openings_of_further_texts(pruned_bert):
+    examples = [Example(row, "some words to read " * 10, None, None) for row in range(2000)]
+    options, counts = PruneOptions(data="texts"), {}
+    for pooling in ("mean", "cls"):
+        task = HEADS["encoder"](pooling=pooling)
+        encoder = text_encoder(load_tokenizer(pruned_bert), task.layout, 192, None)
+        made = corpus.make_corpus(examples, task, encoder, options, EMBEDDINGS)
+        features = [each for batch in made.calibration for each in batch.features]
+        assert {each.ids[-1] for each in features} == {2}
+        counts[pooling] = len(features), made.used.tokens
+    assert counts["cls"][0] > 3 * counts["mean"][0]
+    assert counts["cls"][1] == pytest.approx(counts["mean"][1], rel=0.01)
