@@ -13,7 +13,7 @@ from sparsify.core.guards import require_no_link_out
 from sparsify.core.layers import Role, role_from_name
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import log
-from sparsify.models.families import Family, family_of, is_generator
+from sparsify.models.families import Family
 from sparsify.models.files import (
     ADAPTER_CONFIG,
     WEIGHT_FILES,
@@ -26,6 +26,7 @@ from sparsify.models.files import (
 )
 from sparsify.models.foreign import completed_config, find_config, is_nvidias
 from sparsify.models.masks import fold_masks
+from sparsify.models.recognition import family_of, is_generator
 from sparsify.models.source import locate, locate_tokenizer
 from sparsify.models.tasks import Task, head_of_checkpoint
 from sparsify.models.tasks.embedding import Embedding

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sparsify.core.errors import InputError
-
 LinearRole = Literal["query", "key", "value", "query_key_value", "attention_output", "mlp_gate", "mlp_up", "mlp_down"]
 ChannelSet = Literal["values", "mlp", "residual"]
 
@@ -170,37 +168,7 @@ FAMILIES = {
     ),
 }
 
-_GENERATORS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
-_NO_GENERATION = "sparsify is for encoders, embedders and classifiers. Text generation is out of its scope."
-
 
 def declared_class(config: dict[str, Any]) -> str:
     classes = config.get("architectures")
     return str(classes[0]) if isinstance(classes, list) and classes else ""
-
-
-def is_generator(config: dict[str, Any]) -> bool:
-    return declared_class(config).endswith(_GENERATORS)
-
-
-def family_of(config: dict[str, Any], source: str, embeds: bool = False) -> Family:
-    """`embeds` says that sentence-transformers' files make an embedder of it, whatever its class."""
-    model_type, named = config.get("model_type"), ", ".join(FAMILIES)
-    if not isinstance(model_type, str):
-        raise InputError(f"The config.json of {source} has no model_type.", f"Add it. The usual ones are: {named}.")
-    if config.get("is_decoder") or config.get("add_cross_attention"):
-        raise InputError(f"{source} is configured as a decoder, which is unsupported.", "Use an encoder.")
-    if model_type in FAMILIES:
-        return FAMILIES[model_type]
-    if is_generator(config) and not embeds:
-        raise InputError(f"{source} is a {declared_class(config)}, which generates text.", _NO_GENERATION)
-    from sparsify.models.outline import find_family  # imports torch
-
-    if (family := find_family(config)) is None:
-        raise InputError(
-            f"{source} has the unsupported architecture {model_type!r}, which transformers does not have.",
-            f"Export it to ONNX, and give that file. The tested model types are: {named}.",
-        )
-    if family.has_decoder:
-        raise InputError(f"{source} is an encoder with a decoder, which generates text.", _NO_GENERATION)
-    return family

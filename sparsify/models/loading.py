@@ -14,8 +14,8 @@ from sparsify.core.layers import role_from_name
 from sparsify.core.progress import log
 from sparsify.data.layout import PIXELS, InputLimits
 from sparsify.models.checkpoint import Checkpoint, require_weights
-from sparsify.models.families import is_generator
 from sparsify.models.outline import as_bad_config, class_and_config
+from sparsify.models.recognition import is_generator
 from sparsify.models.tasks import Task, read_task
 from sparsify.models.weights import PickleFile
 

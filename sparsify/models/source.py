@@ -8,7 +8,6 @@ from pathlib import Path
 from sparsify.core.errors import InputError, SparsifyError, first_line, name_some
 from sparsify.core.outputs import absolute
 from sparsify.core.progress import step
-from sparsify.models.families import family_of
 from sparsify.models.files import (
     ADAPTER_CONFIG,
     ADAPTER_FILES,
@@ -20,6 +19,7 @@ from sparsify.models.files import (
     read_json,
     shards,
 )
+from sparsify.models.recognition import family_of
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.-]*/)*\w[\w.-]*\.onnx)")

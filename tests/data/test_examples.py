@@ -155,7 +155,7 @@ def test_columns_are_found_or_given(tmp_path, content, columns, expected):
         ('[["a good film", 1], ["bad", 0]]', {}, "names its columns"),
         ('["a film", "cut sh', {}, "not valid JSON"),
         ('"text" "label"\n"1" "good" 1\n', {}, "parted by spaces"),
-        (gzip.compress(b"text")[:12], {}, "damaged gzip"),
+        (gzip.compress(b"text", mtime=0)[:12], {}, "damaged gzip"),
         (b"PK\x03\x04\0\0", {}, "binary file"),
         (parquet(ROWS)[:50], {}, "damaged Parquet"),
         ("é".encode() + b"\xff", {}, "broken character"),
