@@ -49,13 +49,15 @@ def test_from_checkpoint_to_report(tmp_path, model_type, head):
     ]
     checked = sparsify.check(graph)
     assert checked.ok
-    assert {layer.name for layer in checked.layers} == encoder
+    # A shared weight has a row for each of its uses, and the later ones name their node too.
+    assert {layer.name.partition(" (")[0] for layer in checked.layers} == encoder
+    assert len(checked.layers) == len(encoder) * (BLOCKS if model_type == "albert" else 1)
 
     built = sparsify.build(graph, tmp_path / "engine")
     assert (built.backend, built.sparse_weights) == ("rtx", True)
     report = sparsify.report(built.output)
-    assert {row.name for row in report.layers} == encoder
-    assert report.summary["undecided"] == len(encoder)
+    assert {row.name for row in report.layers} == {layer.name for layer in checked.layers}
+    assert report.summary["undecided"] == len(checked.layers)
     assert all(row.engine_layer and row.is_2_4 for row in report.layers)
     # RTX does not fuse DeBERTa's attention in a plain export either.
     assert (report.attention.blocks, report.attention.fused) == (BLOCKS, 0 if model_type == "deberta-v2" else BLOCKS)

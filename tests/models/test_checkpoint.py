@@ -46,7 +46,7 @@ DAMAGE = {
     "Git LFS pointer": lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs.github.com/"),
     "shard .* is missing": lambda folder: index_of(folder, "gone.safetensors"),
     "outside the model's folder": lambda folder: index_of(folder, "../other.safetensors"),
-    "unsupported architecture 'gpt2'.*bert, roberta": lambda folder: edit_config(folder, model_type="gpt2"),
+    "unsupported architecture 'novel'.*bert, roberta": lambda folder: edit_config(folder, model_type="novel"),
     "no model_type": lambda folder: edit_config(folder, model_type=None),
     "as a decoder": lambda folder: edit_config(folder, is_decoder=True),
     "is quantised": lambda folder: edit_config(folder, quantization_config={}),

@@ -93,7 +93,7 @@ def test_a_shipped_recipe_calibrates_and_reads_back_the_same_when_saved(tmp_path
     recipe = load_recipe(find_recipe(name))
     (tmp_path / "saved.yaml").write_text(to_yaml(recipe.model_dump(mode="json")))
     assert load_recipe(tmp_path / "saved.yaml") == recipe
-    assert (recipe.method, recipe.data) == ("best", "builtin")
+    assert (recipe.method, recipe.data) == ("best", None if name == "vit" else "builtin")  # no pictures are built in
 
 
 def test_a_recipe_takes_a_mix_of_layouts(tmp_path):

@@ -94,8 +94,8 @@ def test_a_weight_that_embeddings_share_is_copied(tmp_path):
 @pytest.mark.parametrize(
     ("weight", "args", "cause"),
     [
-        (WEIGHT, ["--data", "builtin"], "only the method asp"),
-        (WEIGHT, ["--permute"], "only the method asp"),
+        (WEIGHT, ["--data", "builtin"], "no tokenizer"),
+        (WEIGHT, ["--permute"], "does not take --permute"),
         (WEIGHT, ["--exclude", "typo"], "matches no layer"),
         (WEIGHT[:, :24], [], "input width 24 is not a multiple of 16"),
         (WEIGHT * np.nan, [], "holds NaN"),

@@ -82,7 +82,7 @@ def test_rewording_swaps_a_word_everywhere_alike_and_spares_special_tokens(encod
 
 
 def test_an_embedder_of_the_first_token_also_reads_the_openings_of_further_texts(pruned_bert):
-    examples = [Example(row, "some words to read " * 10, None, None) for row in range(2000)]
+    examples = [Example(row, f"{row} " + "some words to read " * 10, None, None) for row in range(2000)]
     options, counts = PruneOptions(data="texts"), {}
     for pooling in ("mean", "cls"):
         task = HEADS["encoder"](pooling=pooling)

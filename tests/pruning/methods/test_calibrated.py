@@ -6,7 +6,7 @@ import torch
 import sparsify
 from sparsify.pruning.calibration import corpus
 from sparsify.pruning.methods import METHOD_NAMES, load_method
-from tests.support.models import TEXT_FAMILIES, is_2_4, read_weights, save_tiny, write_weights
+from tests.support.models import TEXT_FAMILIES, has_head, is_2_4, read_weights, save_tiny, write_weights
 from tests.support.texts import made_up_pairs, write_rows
 
 CALIBRATED = [name for name in METHOD_NAMES if load_method(name).needs_data]
@@ -25,8 +25,8 @@ def distance(model, baseline, texts):
 @pytest.mark.parametrize(
     ("model_type", "head", "options"),
     [
-        # Each architecture and each task once.
-        *((model_type, *task) for model_type, task in zip(TEXT_FAMILIES, cycle(TASKS))),
+        # Each architecture and each task once. A decoder has no masked LM.
+        *((name, *(task if has_head(name, task[0]) else TASKS[1])) for name, task in zip(TEXT_FAMILIES, cycle(TASKS))),
         *(pytest.param(each, *TASKS[0], marks=pytest.mark.exhaustive) for each in TEXT_FAMILIES if each != "bert"),
         *(pytest.param("bert", *task, marks=pytest.mark.exhaustive) for task in TASKS[1:]),
     ],
