@@ -59,6 +59,9 @@ class Embedding(Task):
     def pools_one_token(self) -> bool:
         return self.pooling in ("cls", "lasttoken")
 
+    def pooled_places(self, real: Tensor) -> Tensor:
+        return real.sum(1) - 1 if self.pooling == "lasttoken" else super().pooled_places(real)
+
     def signal(self, outputs: Outputs, batch: Batch) -> Tensor:
         from torch.nn.functional import normalize
 
@@ -82,10 +85,8 @@ class Embedding(Task):
 
     def _pooled(self, outputs: Outputs, real: Tensor) -> Tensor:
         hidden = outputs[_HIDDEN]
-        if self.pooling == "cls":
-            return hidden[:, 0]
-        if self.pooling == "lasttoken":
-            return hidden[list(range(len(hidden))), real.sum(1) - 1]
+        if self.pools_one_token:
+            return hidden[list(range(len(hidden))), self.pooled_places(real)]
         if self.pooling == "max":
             return hidden.masked_fill(~real[..., None], -math.inf).amax(1)
         return (hidden * real[..., None]).sum(1) / real.sum(1, keepdim=True)

@@ -81,6 +81,10 @@ class Task(ABC):
         """Whether a single token's hidden state is the whole result."""
         return False
 
+    def pooled_places(self, real: Tensor) -> Tensor:
+        """Where that token is in each sequence."""
+        return real.new_zeros(len(real)).long()
+
     def adapt_builtin(self, questions: Sequence[Example]) -> Sequence[Example]:
         """The built-in text is questions with their passages."""
         return as_single_texts(questions)

@@ -7,6 +7,7 @@ corrects the errors made before it, the residual's included, and its bias, if it
 import torch
 
 from sparsify.pruning.calibration.calibration import Calibration, Stream
+from sparsify.pruning.calibration.emphasis import Emphasis
 from sparsify.pruning.calibration.imagining import with_imagined
 from sparsify.pruning.calibration.importance import output_importance
 from sparsify.pruning.calibration.replay import Replay
@@ -36,7 +37,7 @@ def prune_best(calibration: Calibration, chosen: Linears) -> list[str]:
             # The dense stream passes first, so the block's weights need no copy.
             targets = _dense_targets(dense, block, groups, row_counts[: len(dense)])
             for group in groups:
-                moments = _moments(sparse, block, group, targets.pop(0))
+                moments = _moments(sparse, block, group, targets.pop(0), Emphasis(calibration, block, group))
                 singular += refit(group.among(chosen), moments, group.has_residual, importance, group.tables, noise)
             if block is not calibration.blocks[-1]:
                 for replay in sparse:
@@ -73,14 +74,15 @@ def _dense_targets(dense: Stream, block: Block, groups: list[Group], row_counts:
     return targets
 
 
-def _moments(sparse: Stream, block: Block, group: Group, targets: Targets) -> Fit:
+def _moments(sparse: Stream, block: Block, group: Group, targets: Targets, emphasis: Emphasis) -> Fit:
     moments = FitMoments()
     for replay, wanted in zip(sparse, targets, strict=True):
         call = replay.reach(block, group)
         if group.has_residual and call.residual is not None:
             wanted -= replay.batch.rows(call.residual)
         moments.add(replay.batch.rows(call.input), wanted)
-    return moments.result()
+        emphasis.add(replay.batch, call.input, wanted)
+    return emphasis.applied_to(moments.result())
 
 
 METHOD = Method(
