@@ -21,6 +21,9 @@ class Inputs(Protocol):
     @property
     def entry(self) -> Entry | None: ...
 
+    @property
+    def real(self) -> torch.Tensor: ...
+
     def inputs_for(self, names: Sequence[str]) -> dict[str, torch.Tensor]: ...
 
     def rows(self, activations: torch.Tensor) -> torch.Tensor:

@@ -5,10 +5,10 @@ It is one row in dozens or hundreds, and by the last block the others hardly mat
 
 import torch
 
-from sparsify.data.batches import Batch
 from sparsify.pruning.calibration.calibration import Calibration
 from sparsify.pruning.calibration.statistics import Fit, FitMoments
 from sparsify.pruning.calibration.structure import Block, Group
+from sparsify.pruning.network import Inputs
 
 _SHARE_IN_LATER_BLOCKS = 0.25
 _SHARE_IN_LAST_BLOCK = 0.8
@@ -24,7 +24,7 @@ class Emphasis:
         # The first group makes the keys and values, through which the token reads all the others.
         self._applies = self._task.pools_one_token and is_late and group is not block.groups[0] and not group.repeats
 
-    def add(self, batch: Batch, inputs: torch.Tensor, targets: torch.Tensor) -> None:
+    def add(self, batch: Inputs, inputs: torch.Tensor, targets: torch.Tensor) -> None:
         """The inputs are as the Linear takes them, and the targets have a row for each real token."""
         if self._applies and inputs.shape[:-1] == batch.real.shape:
             places = torch.arange(inputs.shape[1], device=inputs.device)
